@@ -1,0 +1,1 @@
+"""Networks and margin heads: pure array code."""

@@ -1,0 +1,111 @@
+"""The IR backbones of AdaFace, and insightface's variant of them."""
+
+import dataclasses
+import functools
+from typing import Any, Literal
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, UInt8
+
+from hairjax.models.layers import BatchNorm, Conv, PReLU, kaiming_fan_out
+
+IMAGE_SIZE = 112
+BLOCKS_BY_DEPTH = {
+    10: (1, 1, 1, 1),
+    18: (2, 2, 2, 2),
+    34: (3, 4, 6, 3),
+    50: (3, 4, 14, 3),
+    101: (3, 13, 30, 3),
+    200: (6, 26, 60, 6),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """All that decides the shapes of a backbone's variables."""
+
+    blocks: tuple[int, ...] = BLOCKS_BY_DEPTH[50]
+    widths: tuple[int, ...] = (64, 128, 256, 512)
+    embedding_size: int = 512
+    family: Literal["adaface", "insightface"] = "adaface"
+    """insightface has a convolution in the first shortcut, and an affine last BatchNorm."""
+
+    @property
+    def name(self) -> str:
+        depths = {blocks: depth for depth, blocks in BLOCKS_BY_DEPTH.items()}
+        name = f"IR-{depths.get(self.blocks, 2 * sum(self.blocks) + 2)}"
+        if self.widths == Architecture.widths:
+            return name
+        return f"{name} (widths {'/'.join(map(str, self.widths))})"
+
+    @property
+    def feature_shape(self) -> tuple[int, int, int]:
+        """The last feature map, which dropout and the embedding layer see."""
+        side = IMAGE_SIZE // 2 ** len(self.blocks)
+        return side, side, self.widths[-1]
+
+
+class Block(nn.Module):
+    """An improved residual block: BatchNorm comes first, and nothing follows the sum."""
+
+    width: int
+    stride: int
+    project: bool
+    norm: Any
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "n h w c"]) -> Float[Array, "n h2 w2 width"]:
+        y = self.norm(name="norm_in")(x)
+        y = self.norm(name="norm1")(Conv(self.width, name="conv1")(y))
+        y = PReLU(name="prelu")(y)
+        y = self.norm(name="norm2")(Conv(self.width, stride=self.stride, name="conv2")(y))
+        shortcut = x[:, :: self.stride, :: self.stride]
+        if self.project:
+            shortcut = Conv(self.width, size=1, name="shortcut_conv")(shortcut)
+            shortcut = self.norm(name="shortcut_norm")(shortcut)
+        return y + shortcut
+
+
+class Backbone(nn.Module):
+    """Aligned RGB faces to raw embeddings.
+
+    Attributes:
+        dtype: the precision of the trunk. Variables and the embedding stay in float32.
+        axis_name: the pmap axis over which BatchNorm pools its statistics.
+    """
+
+    architecture: Architecture
+    dtype: Any = jnp.float32
+    axis_name: str | None = None
+
+    @nn.compact
+    def __call__(
+        self,
+        images: UInt8[Array, "n 112 112 3"],
+        train: bool = False,
+        dropout_scale: Float[Array, "n h w c"] | Bool[Array, "n h w c"] | None = None,
+    ) -> Float[Array, "n d"]:
+        """`dropout_scale` is drawn by the caller, who knows each image's place in the batch."""
+        architecture = self.architecture
+        is_insightface = architecture.family == "insightface"
+        norm = functools.partial(BatchNorm, train=train, axis_name=self.axis_name)
+
+        x = (images.astype(jnp.float32) / 127.5 - 1).astype(self.dtype)
+        x = norm(name="stem_norm")(Conv(architecture.widths[0], name="stem_conv")(x))
+        x = PReLU(name="stem_prelu")(x)
+        layout = [
+            (width, index == 0)
+            for width, count in zip(architecture.widths, architecture.blocks, strict=True)
+            for index in range(count)
+        ]
+        for number, (width, opens_stage) in enumerate(layout):
+            project = x.shape[-1] != width or (opens_stage and is_insightface)
+            x = Block(width, 2 if opens_stage else 1, project, norm, name=f"block_{number}")(x)
+
+        x = norm(name="output_norm")(x).astype(jnp.float32)
+        if dropout_scale is not None:
+            x = x * dropout_scale
+        # Flattened as (row, column, channel). PyTorch's weights go by channel first.
+        dense = nn.Dense(architecture.embedding_size, kernel_init=kaiming_fan_out, name="dense")
+        return norm(affine=is_insightface, name="embedding_norm")(dense(x.reshape(len(x), -1)))

@@ -1,0 +1,1 @@
+"""Prepare, train, evaluate and study, as Python functions."""

@@ -1,0 +1,13 @@
+from pathlib import Path
+
+import pytest
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real faces and reference values, which is not part of the repository."""
+    if not (SHARED / "reference").is_dir():
+        pytest.skip("needs the real faces and reference values in ../shared")
+    return SHARED
