@@ -9,12 +9,18 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import platformdirs
 
 from hairjax.errors import HairjaxError
 
 
 class FolderInUseError(HairjaxError):
     """Another process holds the folder."""
+
+
+def cache_folder() -> Path:
+    """Where hairjax keeps what it can make again: `$HAIRJAX_CACHE`, else the user's cache."""
+    return Path(os.environ.get("HAIRJAX_CACHE") or platformdirs.user_cache_path("hairjax"))
 
 
 @contextlib.contextmanager

@@ -11,3 +11,11 @@ def shared():
     if not (SHARED / "reference").is_dir():
         pytest.skip("needs the real faces and reference values in ../shared")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HAIRJAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
