@@ -1,0 +1,135 @@
+"""From a manifest's `path` to bytes, and from bytes to pixels."""
+
+import io
+import os
+import re
+import threading
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import cv2
+import numpy as np
+from jaxtyping import UInt8
+
+from hairjax.data.text import unreadable
+from hairjax.errors import HairjaxError
+
+CROP = 112
+MAX_IMAGE_BYTES = 1 << 28
+IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
+
+_PACKED = re.compile(r"(.*\.(rec|bin|xz|json))#([^#]+)", re.IGNORECASE | re.DOTALL)
+_JPEG_OF_CROP_SIZE = b"\x00\x11\x08\x00\x70\x00\x70"
+_PNG_OF_CROP_SIZE = b"IHDR\x00\x00\x00\x70\x00\x00\x00\x70"
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+
+
+class Container(Protocol):
+    """A file that holds many images. Its methods are called from several threads."""
+
+    def read(self, key: str) -> bytes: ...
+
+    def size(self, key: str) -> int: ...
+
+
+class ImageStore:
+    """Reads `photo.jpg` or `train.rec#17`, relative to `root`. Containers open on first use."""
+
+    def __init__(self, root: Path, open_container: Callable[[Path], Container]) -> None:
+        self.root = root
+        self._prefix = os.path.join(root, "")  # noqa: PTH118
+        self._open_container = open_container
+        self._containers: dict[str, Container] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ImageStore, (self.root, self._open_container)
+
+    def locate(self, path: str) -> str:
+        is_absolute = path.startswith("/") or path[1:3] == ":/"
+        return path if is_absolute else self._prefix + path
+
+    def read(self, path: str) -> bytes:
+        if "#" in path and (packed := _PACKED.fullmatch(path)):
+            return self.container(packed[1]).read(packed[3])
+        try:
+            # Bare descriptors: a file object costs more than reading a 5 kB image does.
+            descriptor = os.open(self.locate(path), _READ_FLAGS)
+            try:
+                size = os.fstat(descriptor).st_size
+                data = os.read(descriptor, size) if size <= MAX_IMAGE_BYTES else None
+            finally:
+                os.close(descriptor)
+        except (OSError, ValueError) as error:
+            raise self._missing(path, error) from None
+        if data is None:
+            raise HairjaxError(
+                f"{self.locate(path)} is over the limit of {MAX_IMAGE_BYTES >> 20} MiB: shrink it"
+            )
+        return data
+
+    def size(self, path: str) -> int:
+        if "#" in path and (packed := _PACKED.fullmatch(path)):
+            return self.container(packed[1]).size(packed[3])
+        try:
+            return os.stat(self.locate(path)).st_size  # noqa: PTH116
+        except (OSError, ValueError) as error:
+            raise self._missing(path, error) from None
+
+    def container(self, name: str) -> Container:
+        if name not in self._containers:
+            with self._lock:
+                if name not in self._containers:
+                    path = Path(self.locate(name))
+                    try:
+                        self._containers[name] = self._open_container(path)
+                    except OSError as error:
+                        raise unreadable(error.filename or path, error) from None
+        return self._containers[name]
+
+    def _missing(self, path: str, error: Exception) -> HairjaxError:
+        return HairjaxError(
+            f"cannot read the image {self.locate(path)!r} ({getattr(error, 'strerror', error)}): "
+            f"restore it, or mend its path, which is absolute or relative to {self.root}"
+        )
+
+
+def decode_crop(data: bytes, name: str) -> UInt8[np.ndarray, "112 112 3"]:
+    """Decode an aligned face to RGB. Another size is refused from its header, undecoded."""
+    head = data[:1024]
+    if _JPEG_OF_CROP_SIZE not in head and _PNG_OF_CROP_SIZE not in head:
+        _require_crop_size(_declared_size(data, name), name)
+    try:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise _corrupt(name)
+    _require_crop_size(image.shape[1::-1], name)
+    return image
+
+
+def _declared_size(data: bytes, name: str) -> tuple[int, int]:
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return Image.open(io.BytesIO(data)).size
+    except Image.DecompressionBombError:
+        raise HairjaxError(f"{name} declares a huge size: replace or remove it") from None
+    except (OSError, ValueError):
+        raise _corrupt(name) from None
+
+
+def _require_crop_size(size: tuple[int, ...], name: str) -> None:
+    if size != (CROP, CROP):
+        raise HairjaxError(
+            f"{name} is {size[0]}×{size[1]} pixels, not an aligned {CROP}×{CROP} face: "
+            "run `hairjax prepare` on the photos first"
+        )
+
+
+def _corrupt(name: str) -> HairjaxError:
+    return HairjaxError(f"{name} is damaged or is not an image: replace it, or remove its row")

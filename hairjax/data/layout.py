@@ -1,0 +1,101 @@
+"""A dataset folder: a manifest, its side files, and `dataset.json`."""
+
+import dataclasses
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hairjax.data.dataset import FOLDER_COLUMN, SIDE_COLUMNS, Dataset
+from hairjax.data.images import ImageStore
+from hairjax.data.manifest import read_manifest, row_numbers
+from hairjax.data.side_files import KINDS, SideFile
+from hairjax.data.sources.containers import open_container
+from hairjax.errors import HairjaxError
+from hairjax.files import read_record, write_record
+
+logger = logging.getLogger(__name__)
+
+FORMAT_VERSION = 1
+DESCRIPTION = "dataset.json"
+MANIFESTS = ("manifest.csv", "manifest.parquet")
+
+
+def write_description(folder: Path, rows: int, **fields: Any) -> None:
+    """Write `dataset.json`. `rows` is the length of the side files; `notes` go into reports."""
+    write_record(folder / DESCRIPTION, FORMAT_VERSION, {"rows": rows, **fields})
+
+
+def assemble(manifest: pd.DataFrame, source: Path, root: Path, **fields: Any) -> Dataset:
+    """A dataset from a tidy manifest whose paths start at `root`."""
+    store = ImageStore(root.absolute(), open_container)
+    return Dataset(manifest, str(source), store, np.arange(len(manifest)), len(manifest), **fields)
+
+
+def open_manifest(path: Path) -> Dataset:
+    """Open a manifest file: a dataset folder's own, a user's, or a saved subset."""
+    manifest = read_manifest(path)
+    is_subset = FOLDER_COLUMN in manifest
+    root = Path(_pop_constant(manifest, FOLDER_COLUMN, path)) if is_subset else path.parent
+    if not root.is_dir():
+        raise HairjaxError(
+            f"{path} is a subset of {root}, which is gone: put the dataset's new place in the "
+            "columns whose names begin with hairjax_"
+        )
+    has_description = (root / DESCRIPTION).exists()
+    description = read_record(root / DESCRIPTION, FORMAT_VERSION) if has_description else {}
+    side_files = _linked(manifest, path) if is_subset else _beside(manifest, path, description)
+    dataset = assemble(manifest, path, root, side_files=side_files)
+    return dataclasses.replace(
+        dataset,
+        is_synthetic=bool(description.get("synthetic")),
+        notes=tuple(description.get("notes", ())),
+    )
+
+
+def _pop_constant(manifest: pd.DataFrame, name: str, path: Path) -> str:
+    values = manifest.pop(name).unique()
+    if len(values) > 1:
+        raise HairjaxError(
+            f"{path} mixes datasets in its column {name}: make the paths absolute, and remove "
+            "`row` and the columns whose names begin with hairjax_"
+        )
+    return str(values[0])
+
+
+def _linked(manifest: pd.DataFrame, path: Path) -> dict[str, SideFile]:
+    return {
+        kind: SideFile(
+            kind,
+            Path(_pop_constant(manifest, file, path)),
+            row_numbers(manifest.pop(rows), str(path)),
+        )
+        for kind, (file, rows) in SIDE_COLUMNS.items()
+        if file in manifest and rows in manifest
+    }
+
+
+def _beside(manifest: pd.DataFrame, path: Path, description: dict[str, Any]) -> dict[str, SideFile]:
+    files = {kind: path.absolute().with_name(f"{kind}.npy") for kind in KINDS}
+    files = {kind: file for kind, file in files.items() if file.exists()}
+    if not files:
+        return {}
+    if "row" in manifest:
+        rows, length = manifest["row"].to_numpy(), description.get("rows")
+        ordered = np.sort(rows[rows >= 0])
+        if len(repeated := ordered[1:][ordered[1:] == ordered[:-1]]):
+            raise HairjaxError(
+                f"{path} gives row {repeated[0]} to several images, so the side files cannot be "
+                "matched to them: restore the `row` column"
+            )
+    elif path.name in MANIFESTS and not description:
+        rows, length = np.arange(len(manifest)), len(manifest)
+    else:
+        # The side files were written for another table, or this one has lost its `row` column.
+        # Even at the same length it may have been sorted since.
+        names = " and ".join(file.name for file in files.values())
+        logger.warning(f"{path} has no `row` column, so {names} beside it cannot be used")
+        return {}
+    return {kind: SideFile(kind, file, rows, length) for kind, file in files.items()}

@@ -1,0 +1,1 @@
+"""One reader for each way that face datasets are distributed."""

@@ -1,0 +1,211 @@
+"""The one reader and writer of tables: CSV as spreadsheets save it, and Parquet.
+
+Text lives in Arrow arrays throughout, so that tens of millions of rows make no Python objects.
+"""
+
+import csv
+import functools
+import io
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from hairjax.data.text import brief, decoded, unreadable
+from hairjax.errors import HairjaxError
+from hairjax.files import atomic
+
+MAX_COLUMNS = 4096
+MAX_LINES_ABOVE_HEADER = 50
+_HEAD_BYTES = 1 << 22
+_DELIMITERS = ",;\t|"
+_FORMULA = r"'*[=+\-@]"
+_NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
+
+
+def column_name(name: str) -> str:
+    """The one spelling of a header: lower case, with `_` for spaces."""
+    return re.sub(r"\s+", "_", name.strip()).lower()
+
+
+def read_table(
+    path: Path | str, required: Sequence[str] = (), aliases: Mapping[str, str] | None = None
+) -> pd.DataFrame:
+    """Read a CSV or Parquet table, with headers spelt as `column_name` spells them.
+
+    Every CSV cell is text, stripped, and "" where empty. Parquet keeps its numbers.
+
+    Args:
+        required: columns that must exist. They also find the header below a title.
+        aliases: other names for columns, each used only where the proper name is absent.
+    """
+    path, aliases = Path(path), aliases or {}
+    try:
+        if path.suffix.lower() == ".parquet":
+            table = pyarrow.parquet.read_table(path)
+            table = table.rename_columns(_proper_names(table.column_names, aliases))
+            _check_columns(path, table.column_names, required)
+        else:
+            table = _read_csv(path, required, aliases)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    except (pa.ArrowException, UnicodeError, csv.Error) as error:
+        raise HairjaxError(
+            f"{path} is not a readable table ({brief(error, 160)}): save it as UTF-8 CSV or Parquet"
+        ) from None
+    names, columns = table.column_names, table.columns
+    del table  # Each raw column is freed as soon as it has been tidied.
+    return pd.DataFrame({name: _tidy(columns.pop(0)) for name in names}, copy=False)
+
+
+def write_table(frame: pd.DataFrame, path: Path | str) -> None:
+    """Write CSV, or Parquet if the suffix says so, atomically.
+
+    In CSV, text that a spreadsheet would run as a formula gets a leading apostrophe, which
+    `read_table` takes off again.
+    """
+    path = Path(path)
+    with atomic(path) as scratch:
+        if path.suffix.lower() == ".parquet":
+            frame.to_parquet(scratch, index=False)
+        else:
+            header = _defused(pd.Series(frame.columns.map(str), dtype="str")).tolist()
+            defused = pd.DataFrame({name: _defused(column) for name, column in frame.items()})
+            defused.to_csv(scratch, index=False, header=header, lineterminator="\n")
+
+
+def text_array(values: Any) -> pa.LargeStringArray:
+    """Any column as one Arrow array of text, with "" for what is missing."""
+    array = values if isinstance(values, pa.Array | pa.ChunkedArray) else pa.array(values)
+    array = array.cast(pa.large_string())
+    if array.null_count:
+        array = array.fill_null("")
+    if isinstance(array, pa.ChunkedArray):
+        return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array
+
+
+def text_column(values: Any) -> pd.Series:
+    """`text_array` as a pandas column that shares its memory."""
+    return pd.Series(pd.array(text_array(values), dtype="str"), copy=False)
+
+
+def _proper_names(header: Sequence[str], aliases: Mapping[str, str]) -> list[str]:
+    names = [column_name(name) for name in header]
+    for alias, proper in aliases.items():
+        if alias in names and proper not in names:
+            names[names.index(alias)] = proper
+    return names
+
+
+def _check_columns(path: Path, names: Sequence[str], required: Sequence[str]) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise HairjaxError(f"{path} has over {MAX_COLUMNS} columns: remove those you do not need")
+    for name in required:
+        if name not in names:
+            raise HairjaxError(
+                f"{path} has no column {name!r} (its header reads {brief(', '.join(names), 120)}): "
+                f"name the columns {', '.join(required)} in a header row"
+            )
+    for name in names:
+        if name and names.count(name) > 1:
+            raise HairjaxError(f"{path} has two columns named {brief(name)}: rename or remove one")
+
+
+def _find_header(
+    head: str, required: Sequence[str], aliases: Mapping[str, str]
+) -> tuple[int, str, list[str]]:
+    """The first line, and its delimiter, with the most required names and then the most names."""
+
+    def merit(candidate: tuple[int, str, list[str]]) -> tuple[int, int]:
+        number, _, names = candidate
+        found = len(set(required) & set(names))
+        return found, -number if found else sum(map(bool, names))
+
+    lines = io.StringIO(head, newline=None).readlines()[: MAX_LINES_ABOVE_HEADER + 1]
+    candidates = []
+    for number, line in enumerate(lines):
+        for mark in sorted(_DELIMITERS, key=line.count, reverse=True):
+            cells = next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])
+            candidates.append((number, mark, _proper_names(cells, aliases)))
+    return max(candidates, key=merit, default=(0, ",", []))
+
+
+def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> pa.Table:
+    if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
+        raise HairjaxError(f"{path} is a workbook: save the sheet as CSV, and give that file")
+    with path.open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+        if rest := file.readline(_HEAD_BYTES):
+            head += rest[: len(rest) // 2 * 2]  # Ends between characters, in UTF-16 too.
+    text = decoded(head, path)
+    above, delimiter, names = _find_header(str(text), required, aliases)
+    _check_columns(path, names, required)
+    if not any(names):
+        raise HairjaxError(f"{path} is empty: give a table with a header row")
+
+    ragged = []
+
+    def on_ragged(row: pyarrow.csv.InvalidRow) -> str:
+        if not row.text.strip(_DELIMITERS + ' "\x1a'):
+            return "skip"
+        ragged.append(row)
+        return "error"
+
+    keys = [str(index) for index in range(len(names))]
+    try:
+        table = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                skip_rows=above,
+                column_names=keys,
+                encoding=text.encoding,
+                block_size=_HEAD_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, invalid_row_handler=on_ragged
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.large_string())),
+        ).slice(1)
+    except pa.ArrowInvalid:
+        if not ragged:
+            raise
+        raise HairjaxError(
+            f"{path}: the row {brief(ragged[0].text)} has {ragged[0].actual_columns} cells and the "
+            f"header has {len(names)}: mend it, and quote any text that holds {delimiter!r}"
+        ) from None
+    table = pa.table({key: _cells(table[key]) for key in keys})
+    is_filled = functools.reduce(pc.or_, (pc.not_equal(cells, "") for cells in table.columns))
+    if not pc.all(is_filled).as_py():
+        table = table.filter(is_filled)
+    named = [index for index, name in enumerate(names) if name]
+    return table.select(named).rename_columns([names[index] for index in named])
+
+
+def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    column = pc.utf8_trim_whitespace(column)
+    if pc.any(pc.starts_with(column, "'")).as_py():
+        column = pc.replace_substring_regex(column, f"^'({_FORMULA})", r"\1")
+    return column
+
+
+def _tidy(column: pa.ChunkedArray) -> pd.Series:
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    is_text = kind in (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+    return text_column(column) if is_text else column.to_pandas()
+
+
+def _defused(column: pd.Series) -> pd.Series:
+    if column.dtype.kind != "O":
+        return column
+    text = column.astype("str")
+    is_formula = text.str.contains(f"^{_FORMULA}") & ~text.str.contains(_NUMBER)
+    return text.mask(is_formula, "'" + text) if np.any(is_formula) else text

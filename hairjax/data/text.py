@@ -1,0 +1,41 @@
+"""Users' text files, whichever program saved them."""
+
+from pathlib import Path
+
+import charset_normalizer
+
+from hairjax.errors import HairjaxError
+
+MAX_TEXT_BYTES = 1 << 30
+
+
+def decoded(data: bytes, path: Path) -> charset_normalizer.CharsetMatch:
+    """Decode what editors and spreadsheets write: `str()` of the result, and its `.encoding`."""
+    match = charset_normalizer.from_bytes(
+        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
+    ).best()
+    if match is None:
+        raise HairjaxError(f"{path} is not a text file: save it as UTF-8 text or CSV")
+    return match
+
+
+def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each after its number."""
+    try:
+        if path.stat().st_size > max_bytes:
+            raise HairjaxError(f"{path} is over the limit of {max_bytes:,} bytes: check the path")
+        text = str(decoded(path.read_bytes(), path))
+    except OSError as error:
+        raise unreadable(path, error) from None
+    lines = (line.strip() for line in text.splitlines())
+    return [(number, line) for number, line in enumerate(lines, 1) if line]
+
+
+def unreadable(path: Path | str, error: OSError) -> HairjaxError:
+    return HairjaxError(f"cannot read {path} ({error.strerror or error}): check the path")
+
+
+def brief(value: object, width: int = 80) -> str:
+    """Quote a user's value so that it keeps a message to one short line."""
+    text = str(value)
+    return repr(text if len(text) <= width else text[:width] + "…")
