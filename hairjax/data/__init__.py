@@ -2,5 +2,6 @@
 
 from hairjax.data.dataset import Dataset
 from hairjax.data.opening import open_dataset
+from hairjax.data.synthetic import write_synthetic
 
-__all__ = ["Dataset", "open_dataset"]
+__all__ = ["Dataset", "open_dataset", "write_synthetic"]
