@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Float, UInt8
 
-from hairjax.models.layers import BatchNorm, Conv, PReLU, kaiming_fan_out
+from hairjax.models.layers import BatchNorm, Conv, PReLU, kaiming_fan_out, precision_for
 
 IMAGE_SIZE = 112
 BLOCKS_BY_DEPTH = {
@@ -84,7 +84,7 @@ class Backbone(nn.Module):
         self,
         images: UInt8[Array, "n 112 112 3"],
         train: bool = False,
-        dropout_scale: Float[Array, "n h w c"] | Bool[Array, "n h w c"] | None = None,
+        dropout_scale: Float[Array, "n h w c"] | None = None,
     ) -> Float[Array, "n d"]:
         """`dropout_scale` is drawn by the caller, who knows each image's place in the batch."""
         architecture = self.architecture
@@ -107,5 +107,10 @@ class Backbone(nn.Module):
         if dropout_scale is not None:
             x = x * dropout_scale
         # Flattened as (row, column, channel). PyTorch's weights go by channel first.
-        dense = nn.Dense(architecture.embedding_size, kernel_init=kaiming_fan_out, name="dense")
+        dense = nn.Dense(
+            architecture.embedding_size,
+            kernel_init=kaiming_fan_out,
+            precision=precision_for(self.dtype),
+            name="dense",
+        )
         return norm(affine=is_insightface, name="embedding_norm")(dense(x.reshape(len(x), -1)))

@@ -1,6 +1,7 @@
 """Layers with PyTorch's conventions, where Flax's own differ from them."""
 
 import math
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -11,6 +12,11 @@ NORM_EPSILON = 1e-5
 NORM_MOMENTUM = 0.9
 
 kaiming_fan_out = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+
+
+def precision_for(dtype: Any) -> str:
+    """Unless asked for the highest precision, a GPU multiplies float32 with 10 bits of mantissa."""
+    return "highest" if jnp.dtype(dtype) == jnp.float32 else "default"
 
 
 class Conv(nn.Module):
@@ -31,6 +37,7 @@ class Conv(nn.Module):
             (self.stride, self.stride),
             [(pad, pad), (pad, pad)],
             dimension_numbers=("NHWC", "HWIO", "NHWC"),
+            precision=precision_for(x.dtype),
         )
 
 

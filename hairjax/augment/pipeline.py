@@ -1,0 +1,71 @@
+"""All of a batch's augmentation, in order."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, UInt8
+
+from hairjax.augment import generic
+from hairjax.augment.hair import Donors, Faces, paste_hair
+from hairjax.config import Augment, Fill, Region
+
+GENERIC_STEPS = {
+    "crop": generic.crop,
+    "low_resolution": generic.low_resolution,
+    "color": generic.color,
+    "flip": generic.flip,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Plan:
+    """Which steps run. This is compiled in, and their probabilities are not."""
+
+    hair: tuple[Region, Fill] | None
+    steps: tuple[str, ...]
+
+
+class Augmented(NamedTuple):
+    images: UInt8[Array, "n size size 3"]
+    has_new_hair: Bool[Array, " n"]
+
+
+def make_plan(config: Augment) -> tuple[Plan, dict[str, float]]:
+    """Split a config into the plan and the probability of each step."""
+    probabilities = {name: getattr(config, name) for name in GENERIC_STEPS}
+    steps = tuple(name for name, probability in probabilities.items() if probability > 0)
+    hair = (config.region, config.fill) if config.probability > 0 else None
+    return Plan(hair, steps), {"hair": config.probability, **probabilities}
+
+
+def augment(
+    plan: Plan,
+    probabilities: dict[str, float],
+    keys: Array,
+    faces: Faces,
+    eligible: Bool[Array, " n"],
+    donors: Donors | None,
+) -> Augmented:
+    """Paste hair on some eligible faces, then apply the generic steps to some of all faces.
+
+    `keys` has one key per face. Each step draws from a stream of its own, so that switching one
+    on leaves the others' draws alone.
+    """
+
+    def draw(name: str) -> tuple[Bool[Array, " n"], Array]:
+        stream = ("hair", *GENERIC_STEPS).index(name)
+        pairs = jax.vmap(lambda key: jax.random.split(jax.random.fold_in(key, stream)))(keys)
+        return jax.vmap(jax.random.uniform)(pairs[:, 0]) < probabilities[name], pairs[:, 1]
+
+    images, has_new_hair = faces.images, jnp.zeros_like(eligible)
+    if plan.hair:
+        chosen, step_keys = draw("hair")
+        has_new_hair = chosen & eligible
+        images = paste_hair(step_keys, faces, has_new_hair, donors, *plan.hair)
+    for name in plan.steps:
+        chosen, step_keys = draw(name)
+        changed = jax.vmap(GENERIC_STEPS[name])(step_keys, images)
+        images = jnp.where(chosen[:, None, None, None], changed, images)
+    return Augmented(images, has_new_hair)

@@ -1,0 +1,236 @@
+"""What a training run is told. The defaults are the paper's recipe."""
+
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import typeguard
+
+from hairjax.errors import HairjaxError
+
+Region = Literal["donor", "own", "mustache", "mustache_beard"]
+Fill = Literal["donor", "noise"]
+
+DEFAULT_TEST_SETS = ("data/morph", "data/lfw")
+"""Where the shipped configs look. If such a folder is absent, the evaluation is skipped."""
+
+
+def _within(low: float, high: float = math.inf, *, default: Any) -> Any:
+    """A field whose number, or every number of whose tuple, must lie in [low, high]."""
+    return dataclasses.field(default=default, metadata={"range": (low, high)})
+
+
+@dataclasses.dataclass(frozen=True)
+class Data:
+    """The training set."""
+
+    path: str = "data/casia"
+    """A manifest, a dataset folder, a folder per identity, or a packed set."""
+    split: str | None = "train"
+    """The rows to keep, if the manifest has a `split` column. None keeps all."""
+    where: tuple[str, ...] = ()
+    """Further COLUMN=VALUE conditions."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Design:
+    """A hair-controlled subset of the training set (the paper's Section 4)."""
+
+    kind: Literal["none", "across", "within"] = "none"
+    """Across subjects, each man has one hairstyle. Within subjects, each has a mix."""
+    clean_shaven: int = _within(0, default=6)
+    """Across: the number of clean-shaven men. Within: each man's clean-shaven images."""
+    men: int = _within(1, default=5000)
+    women: int = _within(0, default=5000)
+    images: int = _within(1, default=12)
+    """Per subject. A man is eligible with this many CS images and this many FH images."""
+    pool_seed: int = _within(0, default=0)
+    """Decides the pool of people and images, which all levels and seeds of a study share."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """The backbone."""
+
+    depth: Literal[10, 18, 34, 50, 101] = 50
+    """IR-50 is AdaFace's "ResNet-50". IR-10 has one block in each stage."""
+    widths: tuple[int, int, int, int] = _within(1, default=(64, 128, 256, 512))
+    """Channels of the four stages."""
+    embedding_size: int = _within(2, default=512)
+    dropout: float = _within(0, 0.99, default=0.4)
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Of the trunk. "auto" is bfloat16 on an accelerator that has it, and float32 elsewhere."""
+    init: str | None = None
+    """A run folder or published checkpoint to start from. It decides the architecture."""
+    init_color: Literal["rgb", "bgr"] | None = None
+    """The colour order of `init`, where its file does not tell."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Head:
+    """The margin loss."""
+
+    kind: Literal["adaface", "arcface", "cosface"] = "adaface"
+    margin: float | None = _within(0, 1.5, default=None)
+    """None is the published value: 0.5 for ArcFace, 0.4 for the others."""
+    scale: float = _within(1e-3, default=64.0)
+    adaptivity: float = _within(0, default=0.333)
+    """AdaFace's h: how strongly an embedding's norm moves its margin."""
+    averaging: float = _within(0, 1, default=0.01)
+    """The weight of each batch in AdaFace's running norm statistics."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Optim:
+    """SGD with a linear warm-up, then polynomial decay."""
+
+    batch_size: int = _within(2, default=128)
+    """Over all devices together."""
+    epochs: int = _within(1, default=30)
+    warmup_epochs: float = _within(0, default=3.0)
+    steps: int | None = _within(1, default=None)
+    """Squeeze the whole schedule, warm-up included, into this many steps."""
+    learning_rate: float = _within(0, default=0.1)
+    power: float = _within(0, default=2.0)
+    momentum: float = _within(0, 1, default=0.9)
+    weight_decay: float = _within(0, default=5e-4)
+    """On everything but BatchNorm."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Augment:
+    """Facial-hair augmentation (region × fill × population × probability), then the usual steps."""
+
+    probability: float = _within(0, 1, default=0.0)
+    """That an eligible image is changed, each time it is seen. 0 turns hair augmentation off."""
+    region: Region = "mustache_beard"
+    """A donor's warped mask, the image's own mask, or an area bounded by landmarks."""
+    fill: Fill = "noise"
+    """The donor's warped pixels, or random ones."""
+    population: Literal["male", "all"] = "all"
+    donor_path: str | None = None
+    """A dataset with masks and landmarks. None takes donors from `data.path`."""
+    donor_count: int = _within(1, default=2500)
+    donor_seed: int = _within(0, 2**31 - 1, default=0)
+    """Decides the pool, where more than `donor_count` faces qualify."""
+    donor_min_area: float = _within(0, 1, default=0.15)
+    """The share of the crop that a donor's mask must exceed."""
+    flip: float = _within(0, 1, default=0.5)
+    """The probability of a horizontal flip."""
+    crop: float = _within(0, 1, default=0.0)
+    """The probability of AdaFace's crop, which blackens all but a box."""
+    low_resolution: float = _within(0, 1, default=0.0)
+    """The probability of AdaFace's shrinking and enlarging."""
+    color: float = _within(0, 1, default=0.0)
+    """The probability of AdaFace's change of brightness, contrast and saturation."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Eval:
+    """The audit that follows training."""
+
+    path: str | None = "data/morph"
+    """The test set. None skips the audit."""
+    split: str | None = "test"
+    """The rows to keep, if the manifest has a `split` column. None keeps all."""
+    where: tuple[str, ...] = ()
+    """Further COLUMN=VALUE conditions."""
+    flip: bool = True
+    """Add the embedding of the mirrored image."""
+    dprime_only: bool = False
+    """Skip the pass over all pairs, and so the error rates."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """Settings that leave the result alone, and so may change between resumes."""
+
+    workers: int = _within(0, default=0)
+    """Loader processes. 0 decodes in threads of the main process."""
+    checkpoint_every: int | None = _within(1, default=None)
+    """Steps between checkpoints. None is a tenth of the run, and at most 5,000."""
+    stop_after: int | None = _within(1, default=None)
+    """Save and stop at this step, leaving the run to be resumed."""
+    hosts: int = _within(1, default=1)
+    """How many processes share this run."""
+    host_index: int | None = _within(0, default=None)
+    """Which of them this is. Slurm and Open MPI supply it."""
+    coordinator: str | None = None
+    """ADDRESS:PORT of the first of them. Slurm and Open MPI supply it."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Config:
+    """One training run."""
+
+    seed: int = _within(0, 2**31 - 1, default=0)
+    """Decides the initial weights, the batches, the augmentation and the dropout."""
+    data: Data = Data()
+    design: Design = Design()
+    model: Model = Model()
+    head: Head = Head()
+    optim: Optim = Optim()
+    augment: Augment = Augment()
+    eval: Eval = Eval()
+    run: Run = Run()
+
+    def override(self, changes: dict[str, Any]) -> "Config":
+        """A copy with some fields changed: `config.override({"optim.epochs": 5, "seed": 1})`."""
+        config = self
+        for name, value in changes.items():
+            if name not in flatten(config):
+                raise HairjaxError(f"unknown config field {name}: --help lists the fields")
+            section, _, field = name.partition(".")
+            if field:
+                value = dataclasses.replace(getattr(config, section), **{field: value})
+            config = dataclasses.replace(config, **{section: value})
+        return config
+
+
+def flatten(config: Any) -> dict[str, Any]:
+    """Every value of a nested config, by its dotted name."""
+    return {name: value for name, _, value in _leaves(config)}
+
+
+def recipe(config: Config) -> dict[str, Any]:
+    """The values that decide the trained weights, but for paths: files count by their contents."""
+    paths = ("data.path", "augment.donor_path", "model.init")
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in flatten(config).items()
+        if name not in paths and not name.startswith(("eval.", "run."))
+    }
+
+
+def check(config: Config) -> None:
+    """Refuse values of the wrong type or outside their range, which a config file can hold."""
+    for name, field, value in _leaves(config):
+        if not _is_of_type(value, field.type):
+            expected = field.type.__name__ if isinstance(field.type, type) else field.type
+            raise HairjaxError(
+                f"{name} is {value!r}: it must be {str(expected).replace('typing.', '')}"
+            )
+        if "range" in field.metadata and value is not None:
+            low, high = field.metadata["range"]
+            numbers = value if isinstance(value, tuple) else (value,)
+            if not all(low <= number <= high and math.isfinite(number) for number in numbers):
+                bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
+                raise HairjaxError(f"{name} is {value}: it must be {bounds}")
+
+
+def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field, Any]]:
+    for field in dataclasses.fields(config):
+        value = getattr(config, field.name)
+        if dataclasses.is_dataclass(value) and type(value) is field.type:
+            yield from _leaves(value, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, field, value
+
+
+def _is_of_type(value: Any, annotation: Any) -> bool:
+    try:
+        typeguard.check_type(value, annotation)
+    except typeguard.TypeCheckError:
+        return False
+    return True

@@ -1,0 +1,121 @@
+"""Everything about devices, hosts and the pmap axis."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jaxtyping import Array, Int
+
+from hairjax.config import Run
+from hairjax.errors import HairjaxError
+from hairjax.files import cache_folder
+
+AXIS = "batch"
+Tree = TypeVar("Tree")
+
+logger = logging.getLogger(__name__)
+
+
+@functools.cache
+def setup() -> None:
+    """Keep compiled programs between processes, and point out an NVIDIA GPU that JAX cannot use."""
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    chose_cpu = jax.config.jax_platforms or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if Path("/dev/nvidiactl").exists() and is_cpu() and not chose_cpu:
+        logger.warning(
+            "This machine has an NVIDIA GPU, but JAX runs on its CPU. Install hairjax with the "
+            "extra cuda13 (driver 580 or later) or cuda12: pip install '.[cuda13]'"
+        )
+
+
+def join_hosts(run: Run) -> None:
+    """Connect the processes that share a run. It must come before any other use of JAX."""
+    if run.hosts == 1 or jax.distributed.is_initialized():
+        return
+    try:
+        jax.distributed.initialize(
+            run.coordinator, run.hosts, run.host_index, coordinator_bind_address=run.coordinator
+        )
+    except ValueError as error:
+        raise HairjaxError(
+            f"cannot join {run.hosts} hosts ({error}): set run.coordinator and run.host_index"
+        ) from None
+
+
+def largest_of_hosts(number: int) -> int:
+    """The largest number that any host passes. With several hosts, it waits for them all."""
+    if jax.process_count() == 1:
+        return number
+    return int(multihost_utils.process_allgather(np.int32(number)).max())
+
+
+def is_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def is_main_process() -> bool:
+    """Whether this process is the one, of those that share a run, that writes its files."""
+    return jax.process_index() == 0
+
+
+def describe() -> str:
+    return f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+
+
+def trunk_dtype(precision: str) -> Any:
+    """Resolve `model.precision`. NVIDIA cards before compute capability 8 lack bfloat16."""
+    if precision != "auto":
+        return jnp.dtype(precision)
+    capability = getattr(jax.local_devices()[0], "compute_capability", "")
+    is_old_card = capability.partition(".")[0] in ("5", "6", "7")
+    return jnp.dtype("float32" if is_cpu() or is_old_card else "bfloat16")
+
+
+def local_share(batch_size: int) -> slice:
+    """The positions of the global batch that this host's devices take."""
+    if batch_size % jax.device_count():
+        raise HairjaxError(
+            f"optim.batch_size {batch_size} does not divide among {jax.device_count()} devices: "
+            "change it, or use fewer devices"
+        )
+    size = batch_size // jax.process_count()
+    return slice(jax.process_index() * size, (jax.process_index() + 1) * size)
+
+
+def replicate(tree: Tree) -> Tree:
+    """Put a copy on each local device. Unreplicated state makes the step compile twice."""
+    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
+    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
+
+
+def split(tree: Tree) -> Tree:
+    """Give a host's share of the batch its leading device axis."""
+    return jax.tree.map(lambda x: x.reshape(jax.local_device_count(), -1, *x.shape[1:]), tree)
+
+
+def map_batch(function: Callable) -> Callable:
+    """Compile `function(shared, batch) -> batch` over the devices."""
+    return jax.pmap(function, AXIS, in_axes=(None, 0))
+
+
+def map_step(function: Callable) -> Callable:
+    """Compile `function(state, shared, batch) -> (state, metrics)`, donating the state.
+
+    Nothing checks that the outputs are the same on all devices: `function` must pool them.
+    """
+    return jax.pmap(function, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+
+
+def image_keys(key: Array, step: Int[Array, ""], count: int) -> Array:
+    """A key for each of a device's images, from its step and its place in the global batch."""
+    positions = jax.lax.axis_index(AXIS) * count + jnp.arange(count)
+    return jax.vmap(jax.random.fold_in, (None, 0))(jax.random.fold_in(key, step), positions)

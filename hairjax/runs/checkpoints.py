@@ -1,0 +1,85 @@
+"""The latest training state, kept with orbax."""
+
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+import jax
+import numpy as np
+import orbax.checkpoint as ocp
+
+from hairjax.errors import HairjaxError
+from hairjax.runs.folder import CHECKPOINTS
+
+
+class Checkpoints:
+    """A run's checkpoint. A new one is written in the background, and then replaces the old.
+
+    State is stored as NumPy arrays with no device axis, so any number of devices can restore it.
+    """
+
+    def __init__(self, folder: Path, read_only: bool = False) -> None:
+        self._path = folder.resolve() / CHECKPOINTS
+        options = (
+            ocp.CheckpointManagerOptions(read_only=True)
+            if read_only
+            else ocp.CheckpointManagerOptions(max_to_keep=1, cleanup_tmp_directories=True)
+        )
+        self._manager = ocp.CheckpointManager(self._path, options=options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._explained("write"):
+            self._manager.close()
+
+    @property
+    def step(self) -> int:
+        """The steps done by the latest checkpoint; 0 if there is none."""
+        return self._manager.latest_step() or 0
+
+    def save(self, step: int, state: dict[str, Any]) -> None:
+        """Start saving NumPy `state`. Every host calls it."""
+        with self._explained("write"):
+            self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
+
+    def wait(self) -> None:
+        with self._explained("write"):
+            self._manager.wait_until_finished()
+
+    def restore(self, template: dict[str, Any] | None = None) -> dict[str, Any]:
+        """The latest state. `template` gives the shapes that it must have."""
+        with self._explained("read"):
+            state = self._manager.restore(self.step, args=ocp.args.StandardRestore())
+        if template is not None:
+            expected, found = _shapes(template), _shapes(state)
+            for name in expected | found:
+                if expected.get(name) != found.get(name):
+                    raise HairjaxError(
+                        f"{self._path} has {name} of shape {found.get(name)} where this run needs "
+                        f"{expected.get(name)}, so it is of another architecture or class count: "
+                        "choose another --workdir"
+                    )
+        return state
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str) -> Iterator[None]:
+        # Orbax and TensorStore raise many types, bare Exception among them, for one bad disk.
+        try:
+            yield
+        except Exception as error:
+            cause = str(error.__cause__ or error).partition(" [")[0]
+            advice = {
+                "write": "check the free space, then run the same command to resume",
+                "read": "restore it from a copy, or delete it to train from the start",
+            }[verb]
+            raise HairjaxError(f"cannot {verb} {self._path} ({cause}): {advice}") from error
+
+
+def _shapes(tree: Any) -> dict[str, tuple[int, ...]]:
+    return {
+        jax.tree_util.keystr(path, simple=True, separator="/"): np.shape(leaf)
+        for path, leaf in jax.tree.leaves_with_path(tree)
+    }

@@ -1,0 +1,109 @@
+"""Batches for the step: read and decoded on the host, then augmented on the devices."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator
+
+import grain
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Int
+from tqdm import tqdm
+
+from hairjax import augment, devices
+from hairjax.config import Augment
+from hairjax.data import Dataset
+from hairjax.training.examples import Examples, HostBatch
+from hairjax.training.step import Batch
+
+THREADS = min(4, os.cpu_count() or 1)
+"""Decoding releases Python's lock, but the work around it does not, so more threads gain little."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Order:
+    """Which images make up each batch: a new shuffle every epoch, less its last partial batch."""
+
+    images: int
+    batch_size: int
+    seed: int
+
+    @property
+    def steps_per_epoch(self) -> int:
+        return self.images // self.batch_size
+
+    def positions(self, step: int) -> Int[np.ndarray, " batch"]:
+        epoch, batch = divmod(step, self.steps_per_epoch)
+        seed = int(np.random.SeedSequence([self.seed, epoch]).generate_state(1)[0])
+        places = range(batch * self.batch_size, (batch + 1) * self.batch_size)
+        shuffle = grain.experimental.index_shuffle
+        return np.array([shuffle(place, self.images - 1, seed, 4) for place in places])
+
+    def used_positions(self, steps: int) -> Int[np.ndarray, " n"]:
+        """The images that a run of this length may read."""
+        if steps >= self.steps_per_epoch:
+            return np.arange(self.images)
+        return np.sort(np.concatenate([self.positions(step) for step in range(steps)]))
+
+
+def host_batches(
+    examples: Examples, order: Order, steps: range, workers: int = 0
+) -> Generator[HostBatch]:
+    """This host's share of the batch of each step, read ahead in threads or in processes."""
+    share = devices.local_share(order.batch_size)
+    return _read_ahead(lambda step: examples.read(order.positions(step)[share]), steps, workers)
+
+
+def device_batches(
+    batches: Iterable[HostBatch],
+    steps: range,
+    config: Augment,
+    donors: augment.Donors | None,
+    key: Array,
+) -> Iterator[Batch]:
+    """The loader's last stage: move each batch to the devices, and augment it there."""
+    plan, probabilities = augment.make_plan(config)
+    shared = devices.replicate((key, probabilities, donors))
+    for step, batch in zip(steps, batches, strict=True):
+        yield compiled_augment(plan)((*shared, np.int32(step)), devices.split(batch))
+
+
+@functools.cache
+def compiled_augment(plan: augment.Plan) -> Callable[[tuple, HostBatch], Batch]:
+    def on_device(shared: tuple, batch: HostBatch) -> Batch:
+        key, probabilities, donors, step = shared
+        keys = devices.image_keys(key, step, len(batch.labels))
+        images, has_new_hair = augment.augment(
+            plan, probabilities, keys, batch.faces, batch.eligible, donors
+        )
+        flags = jnp.stack([batch.eligible, has_new_hair, batch.unannotated], axis=-1)
+        return Batch(images, batch.labels, flags)
+
+    return devices.map_batch(on_device)
+
+
+def check_images(dataset: Dataset, used: Int[np.ndarray, " n"]) -> None:
+    """Decode the images that a run will use, before it starts.
+
+    A bad file found later could not be mended without changing the dataset, and so losing the run.
+    """
+    size = 256
+    counts = _read_ahead(
+        lambda start: len(dataset.images(used[start : start + size])), range(0, len(used), size), 0
+    )
+    with tqdm(desc="Checking images", total=len(used), unit=" images", delay=2) as progress:
+        for count in counts:
+            progress.update(count)
+
+
+def _read_ahead(read: Callable, numbers: range, workers: int) -> Generator:
+    # Grain's default would buffer 500 whole batches in each worker.
+    threads = 0 if workers else THREADS
+    items = grain.MapDataset.source(numbers).map(read)
+    stream = items.to_iter_dataset(grain.ReadOptions(threads, prefetch_buffer_size=2 * threads))
+    if workers:
+        stream = stream.mp_prefetch(grain.MultiprocessingOptions(num_workers=workers))
+    with contextlib.closing(iter(stream)) as iterator:
+        yield from iterator

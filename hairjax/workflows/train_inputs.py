@@ -1,0 +1,83 @@
+"""Opening and checking all that a training run reads, before anything is written or compiled."""
+
+import logging
+from pathlib import Path
+
+import pandas as pd
+
+from hairjax import augment
+from hairjax.config import DEFAULT_TEST_SETS, Config, Data, Eval
+from hairjax.data import Dataset, open_dataset
+from hairjax.data.designs import apply_design
+from hairjax.errors import HairjaxError
+from hairjax.training.examples import choose_donors
+
+logger = logging.getLogger(__name__)
+
+
+def open_training_set(config: Config) -> Dataset:
+    dataset = _open("data.path", config.data.path, config.data)
+    if config.design.kind != "none":
+        dataset = apply_design(dataset, config.design, config.seed)
+    if len(dataset) < config.optim.batch_size:
+        raise HairjaxError(
+            f"{dataset.source} has {len(dataset):,} images to train on, fewer than one batch: "
+            f"lower optim.batch_size from {config.optim.batch_size}"
+        )
+    return dataset
+
+
+def open_test_set(config: Eval) -> Dataset | None:
+    if config.path is None:
+        return None
+    if config.path in DEFAULT_TEST_SETS and not Path(config.path).exists():
+        logger.warning(
+            f"There is no test set at {config.path}, so the evaluation is skipped. Name one with "
+            "--eval.path, now or in a second run of the same command."
+        )
+        return None
+    return _open("eval.path", config.path, config)
+
+
+def open_donors(config: Config, test_set: Dataset | None) -> Dataset | None:
+    """The donor pool, if the augmentation needs one. A design does not narrow it."""
+    settings = config.augment
+    if settings.probability == 0 or not augment.needs_donors(settings.region, settings.fill):
+        return None
+    if settings.donor_path is None:
+        candidates = _open("data.path", config.data.path, config.data)
+    else:
+        candidates = _open("augment.donor_path", settings.donor_path, Data(split=config.data.split))
+    test_subjects = pd.Series([], dtype=str) if test_set is None else test_set.manifest["subject"]
+    return choose_donors(candidates, settings, test_subjects)
+
+
+def warn_of_shared_subjects(subjects: pd.Index, test_set: Dataset) -> None:
+    shared = subjects[subjects.isin(test_set.manifest["subject"])]
+    if len(shared):
+        logger.warning(
+            f"Warning: {len(shared):,} test subjects, such as {shared[0]!r}, have the name of a "
+            "training subject. If they are the same people, the evaluation flatters the model."
+        )
+
+
+def _open(field: str, path: str, rows: Data | Eval) -> Dataset:
+    try:
+        dataset = open_dataset(path)
+    except HairjaxError as error:
+        raise HairjaxError(f"--{field}: {error}") from None
+    if rows.split is not None and "split" in dataset.manifest:
+        splits = dataset.manifest["split"]
+        is_kept = (splits.str.lower() == rows.split.lower()).to_numpy(bool)
+        if is_kept.any():
+            logger.info(
+                f"{path}: {is_kept.sum():,} of {len(dataset):,} images are split={rows.split}"
+            )
+            dataset = dataset.select(is_kept)
+        elif (splits != "").any():
+            option = "eval.split" if isinstance(rows, Eval) else "data.split"
+            raise HairjaxError(
+                f"{path} has no image of split {rows.split!r}: set --{option} to one of "
+                f"{sorted(splits.unique())[:8]}, or to None for all images"
+            )
+    return dataset.where(rows.where)
