@@ -67,11 +67,11 @@ def architecture_from_state_dict(state_dict: StateDict) -> Architecture:
     """Read family, depth and widths from the names and shapes, and check every tensor."""
     _, tensors = split_prefix(state_dict)
     is_insightface = not any(name.startswith("body.") for name in tensors)
-    first_conv = r"layer(\d)\.(\d+)\.conv1" if is_insightface else r"body\.(\d+)\.res_layer\.1"
+    conv = r"layer(\d)\.(\d+)\.conv\d" if is_insightface else r"body\.(\d+)\.res_layer\.[14]"
     places = {
         tuple(map(int, match.groups())): _rows(tensors, name)
         for name in tensors
-        if (match := re.fullmatch(first_conv + r"\.weight", name))
+        if (match := re.fullmatch(conv + r"\.weight", name))
     }
     widths = tuple(width for width, _ in itertools.groupby(places[at] for at in sorted(places)))
     if len(widths) != len(Architecture.widths):
