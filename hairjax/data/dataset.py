@@ -40,6 +40,7 @@ class Dataset:
         opened_length: the number of rows of that table.
         pairs: the listed pairs of a verification set.
         notes: what a report on this data must say.
+        left_out: files of a folder that are no one's image, relative to `root`.
     """
 
     manifest: pd.DataFrame
@@ -51,6 +52,7 @@ class Dataset:
     pairs: Pairs | None = None
     is_synthetic: bool = False
     notes: tuple[str, ...] = ()
+    left_out: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.manifest)

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -37,11 +37,16 @@ class Container(Protocol):
 class ImageStore:
     """Reads `photo.jpg` or `train.rec#17`, relative to `root`. Containers open on first use."""
 
-    def __init__(self, root: Path, open_container: Callable[[Path], Container]) -> None:
+    def __init__(
+        self,
+        root: Path,
+        open_container: Callable[[Path], Container],
+        opened: Mapping[str, Container] | None = None,
+    ) -> None:
         self.root = root
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._open_container = open_container
-        self._containers: dict[str, Container] = {}
+        self._containers = dict(opened or {})
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -53,7 +58,7 @@ class ImageStore:
 
     def read(self, path: str) -> bytes:
         if "#" in path and (packed := _PACKED.fullmatch(path)):
-            return self.container(packed[1]).read(packed[3])
+            return self._container(packed[1]).read(packed[3])
         try:
             # Bare descriptors: a file object costs more than reading a 5 kB image does.
             descriptor = os.open(self.locate(path), _READ_FLAGS)
@@ -72,13 +77,13 @@ class ImageStore:
 
     def size(self, path: str) -> int:
         if "#" in path and (packed := _PACKED.fullmatch(path)):
-            return self.container(packed[1]).size(packed[3])
+            return self._container(packed[1]).size(packed[3])
         try:
             return os.stat(self.locate(path)).st_size  # noqa: PTH116
         except (OSError, ValueError) as error:
             raise self._missing(path, error) from None
 
-    def container(self, name: str) -> Container:
+    def _container(self, name: str) -> Container:
         if name not in self._containers:
             with self._lock:
                 if name not in self._containers:

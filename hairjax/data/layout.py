@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from hairjax.data.dataset import FOLDER_COLUMN, SIDE_COLUMNS, Dataset
-from hairjax.data.images import ImageStore
+from hairjax.data.images import Container, ImageStore
 from hairjax.data.manifest import read_manifest, row_numbers
 from hairjax.data.side_files import KINDS, SideFile
 from hairjax.data.sources.containers import open_container
@@ -28,9 +29,15 @@ def write_description(folder: Path, rows: int, **fields: Any) -> None:
     write_record(folder / DESCRIPTION, FORMAT_VERSION, {"rows": rows, **fields})
 
 
-def assemble(manifest: pd.DataFrame, source: Path, root: Path, **fields: Any) -> Dataset:
+def assemble(
+    manifest: pd.DataFrame,
+    source: Path,
+    root: Path,
+    opened: Mapping[str, Container] | None = None,
+    **fields: Any,
+) -> Dataset:
     """A dataset from a tidy manifest whose paths start at `root`."""
-    store = ImageStore(root.absolute(), open_container)
+    store = ImageStore(root.absolute(), open_container, opened)
     return Dataset(manifest, str(source), store, np.arange(len(manifest)), len(manifest), **fields)
 
 

@@ -6,6 +6,7 @@ Text lives in Arrow arrays throughout, so that tens of millions of rows make no 
 import csv
 import functools
 import io
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,8 +18,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
+from charset_normalizer import CharsetMatch
 
-from hairjax.data.text import brief, decoded, unreadable
+from hairjax.data.text import brief, read_head, unreadable
 from hairjax.errors import HairjaxError
 from hairjax.files import atomic
 
@@ -63,6 +65,18 @@ def read_table(
     names, columns = table.column_names, table.columns
     del table  # Each raw column is freed as soon as it has been tidied.
     return pd.DataFrame({name: _tidy(columns.pop(0)) for name in names}, copy=False)
+
+
+def has_columns(path: Path, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> bool:
+    """Whether a file is a table with these columns, going by its header alone."""
+    try:
+        if path.suffix.lower() == ".parquet":
+            header = _proper_names(pyarrow.parquet.read_schema(path).names, aliases or {})
+        else:
+            header = _find_header(str(_head(path)), names, aliases or {})[2]
+    except (OSError, HairjaxError, pa.ArrowException, csv.Error):
+        return False
+    return set(names) <= set(header)
 
 
 def write_table(frame: pd.DataFrame, path: Path | str) -> None:
@@ -129,7 +143,7 @@ def _find_header(
         found = len(set(required) & set(names))
         return found, -number if found else sum(map(bool, names))
 
-    lines = io.StringIO(head, newline=None).readlines()[: MAX_LINES_ABOVE_HEADER + 1]
+    lines = itertools.islice(io.StringIO(head, newline=None), MAX_LINES_ABOVE_HEADER + 1)
     candidates = []
     for number, line in enumerate(lines):
         for mark in sorted(_DELIMITERS, key=line.count, reverse=True):
@@ -138,14 +152,14 @@ def _find_header(
     return max(candidates, key=merit, default=(0, ",", []))
 
 
-def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> pa.Table:
+def _head(path: Path) -> CharsetMatch:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise HairjaxError(f"{path} is a workbook: save the sheet as CSV, and give that file")
-    with path.open("rb") as file:
-        head = file.read(_HEAD_BYTES)
-        if rest := file.readline(_HEAD_BYTES):
-            head += rest[: len(rest) // 2 * 2]  # Ends between characters, in UTF-16 too.
-    text = decoded(head, path)
+    return read_head(path, _HEAD_BYTES)
+
+
+def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> pa.Table:
+    text = _head(path)
     above, delimiter, names = _find_header(str(text), required, aliases)
     _check_columns(path, names, required)
     if not any(names):

@@ -19,6 +19,17 @@ def decoded(data: bytes, path: Path) -> charset_normalizer.CharsetMatch:
     return match
 
 
+def read_head(path: Path, size: int) -> charset_normalizer.CharsetMatch:
+    """About `size` bytes from the start of a file, decoded."""
+    with path.open("rb") as file:
+        head, rest = file.read(size), file.readline(size)
+    return decoded(head + rest[: len(rest) // 2 * 2], path)  # Cuts no character, in UTF-16 too.
+
+
+def first_line(path: Path) -> str:
+    return str(read_head(path, 4096)).strip().partition("\n")[0].partition("\r")[0].strip()
+
+
 def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each after its number."""
     try:

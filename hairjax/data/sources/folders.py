@@ -1,7 +1,8 @@
 """A folder of images for each person, as WebFace and LFW are distributed."""
 
-import logging
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -9,11 +10,10 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from hairjax.data.images import IMAGE_SUFFIXES
+from hairjax.data.sources.listing import Listing
 from hairjax.data.tables import text_column
 from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
-
-logger = logging.getLogger(__name__)
 
 _CLUTTER = {"__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"}
 _MAX_WRAPPERS = 4
@@ -30,32 +30,48 @@ def list_folder(folder: Path | str) -> tuple[list[str], list[str], list[str]]:
             name = entry.name
             if name.startswith(".") or name in _CLUTTER:
                 continue
-            if not name.isascii() and not name.isprintable() and not _is_unicode(name):
+            if not name.isascii() and re.search("[\ud800-\udfff]", name):
                 raise HairjaxError(f"the name of {entry.path!a} is not UTF-8: rename it")
             is_image = name.lower().endswith(IMAGE_SUFFIXES)
             (images if is_image else folders if entry.is_dir() else others).append(name)
     return sorted(images), sorted(folders), sorted(others)
 
 
-def unwrapped(folder: Path) -> Path:
-    """Step into the lone folder that unpacking an archive leaves, such as `WebFace260M/`."""
-    for _ in range(_MAX_WRAPPERS):
-        images, folders, _ = list_folder(folder)
-        if images or len(folders) != 1 or not list_folder(folder / folders[0])[1]:
+def walk(folder: Path) -> Iterator[str]:
+    """Every file under `folder`, relative to it, less hidden clutter."""
+    seen, pending = {folder.resolve()}, [""]
+    while pending:
+        prefix = pending.pop()
+        images, folders, others = list_folder(folder / prefix)
+        yield from (prefix + name for name in images + others)
+        for name in reversed(folders):
+            if (real := (folder / prefix / name).resolve()) not in seen:  # Links can form loops.
+                seen.add(real)
+                pending.append(f"{prefix}{name}/")
+
+
+def wrappers(folder: Path) -> list[Path]:
+    """`folder`, and the lone folders within it that unpacking an archive leaves."""
+    chain = [folder]
+    while len(chain) <= _MAX_WRAPPERS:
+        images, folders, _ = list_folder(chain[-1])
+        if images or len(folders) != 1:
             break
-        folder = folder / folders[0]
-    return folder
+        chain.append(chain[-1] / folders[0])
+    return chain
 
 
-def scan_identities(root: Path) -> pd.DataFrame:
-    """A manifest of `root/SUBJECT/IMAGE`, sorted by name."""
-    top = unwrapped(root)
+def list_identities(root: Path) -> Listing:
+    """A row for each `SUBJECT/IMAGE`, sorted by name."""
+    top = wrappers(root)[-1]
+    loose, people, others = list_folder(top)
+    if top != root and not people:  # The lone folder is a person's.
+        top, loose, people, others = top.parent, [], [top.name], []
     prefix = "".join(f"{part}/" for part in top.relative_to(root).parts)
-    loose, people, _ = list_folder(top)
     blocks: list[pa.Array] = []
     paths: list[str] = []
     counts = []
-    skipped, example = len(loose), prefix + loose[0] if loose else ""
+    left_out = [prefix + name for name in loose + others]
     for person in tqdm(people, desc="Listing folders", delay=2, leave=False, disable=None):
         images, nested, others = list_folder(f"{top}/{person}")
         if nested:
@@ -67,8 +83,7 @@ def scan_identities(root: Path) -> pd.DataFrame:
         start = f"{prefix}{person}/"
         paths += [start + name for name in images]
         counts.append(len(images))
-        if others:
-            skipped, example = skipped + len(others), start + others[0]
+        left_out += [start + name for name in others if not name.lower().endswith(".pts")]
         if len(paths) >= _BLOCK:
             blocks.append(pa.array(paths, pa.large_string()))
             paths = []
@@ -77,17 +92,7 @@ def scan_identities(root: Path) -> pd.DataFrame:
             f"{root} holds no manifest.csv and no folders of images: put each person's images in "
             "a folder of their own, or write a manifest with path and subject"
         )
-    if skipped:
-        logger.warning(
-            f"{root}: left out {skipped:,} file(s) that are not images in a person's folder, "
-            f"such as {brief(example)}"
-        )
     blocks.append(pa.array(paths, pa.large_string()))
     subjects = text_column(people).repeat(counts)
-    return pd.DataFrame(
-        {"path": text_column(pa.chunked_array(blocks)), "subject": text_column(subjects)}
-    )
-
-
-def _is_unicode(name: str) -> bool:
-    return not any("\ud800" <= character <= "\udfff" for character in name)
+    rows = {"path": text_column(pa.chunked_array(blocks)), "subject": text_column(subjects)}
+    return Listing(pd.DataFrame(rows), root, left_out=tuple(left_out))
