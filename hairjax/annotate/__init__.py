@@ -1,0 +1,1 @@
+"""Detection, alignment, landmarks and the facial-hair model."""

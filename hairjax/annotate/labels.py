@@ -1,0 +1,63 @@
+"""Joining the user's labels with the model's, and counting them."""
+
+import numpy as np
+import pandas as pd
+
+from hairjax.data.hair_rule import hair_labels
+
+HAIR_SCORES = ("no_beard", "no_mustache", "shadow")
+SCORES = (*HAIR_SCORES, "male")
+
+
+def stated(manifest: pd.DataFrame, column: str) -> pd.Series:
+    """A text column, empty throughout if the manifest lacks it."""
+    return manifest[column] if column in manifest else pd.Series("", manifest.index, "str")
+
+
+def sex_by_subject(manifest: pd.DataFrame, male: pd.Series) -> pd.Series:
+    """Fill the gaps in `sex` from the subject's other rows, else by a majority of `male`."""
+    sex, subjects = stated(manifest, "sex"), manifest["subject"]
+    by_user = sex.map({"M": 1.0, "F": -1.0}).groupby(subjects).transform("sum")
+    votes = np.sign(male - 0.5).groupby(subjects).transform("sum")
+    tie_break = (male - 0.5).groupby(subjects).transform("sum")
+    lean = np.select([by_user != 0, votes != 0], [by_user, votes], tie_break)
+    return sex.mask(sex == "", np.select([lean > 0, lean < 0], ["M", "F"], ""))
+
+
+def hair_by_image(
+    manifest: pd.DataFrame, ours: pd.DataFrame, theirs: pd.DataFrame | None, threshold: float
+) -> tuple[pd.Series, np.ndarray]:
+    """Each image's label, and whether it came from `ours`.
+
+    The user's predictions come first, then the manifest's column, where empty means neither.
+    Our model labels no woman, whom an audit would otherwise count as a clean-shaven man.
+    """
+
+    def by_rule(scores: pd.DataFrame) -> np.ndarray:
+        no_beard, no_mustache, shadow = (scores[name] for name in HAIR_SCORES)
+        return hair_labels(no_beard, no_mustache, shadow, threshold)
+
+    hair = stated(manifest, "hair")
+    is_ours = np.full(len(hair), (hair == "").all()) & (manifest["sex"] != "F").to_numpy()
+    hair = hair.mask(is_ours, by_rule(ours))
+    if theirs is None:
+        return hair, is_ours
+    is_listed = theirs.notna().all(axis=1).to_numpy()
+    return hair.mask(is_listed, by_rule(theirs)), is_ours & ~is_listed
+
+
+def count_by_group(kept: pd.DataFrame, skipped: pd.DataFrame) -> pd.DataFrame:
+    """Subjects and images per group. The hair counts leave out women, as an audit does."""
+    rows = pd.concat([kept.assign(images=True), skipped.assign(images=False)], ignore_index=True)
+    groups, is_kept = stated(rows, "group"), rows["images"]
+    counted = is_kept & (rows["sex"] != "F")
+    flags = {
+        "subjects": is_kept & ~pd.concat([groups, rows["subject"]], axis=1).duplicated(),
+        "images": is_kept,
+        "male": is_kept & (rows["sex"] == "M"),
+        "female": is_kept & (rows["sex"] == "F"),
+        **{hair or "neither": counted & (rows["hair"] == hair) for hair in ("CS", "FH", "")},
+        "skipped": ~is_kept,
+    }
+    names = groups.replace("", "all" if (groups == "").all() else "(none)").rename("group")
+    return pd.DataFrame(flags).groupby(names).sum().reset_index()

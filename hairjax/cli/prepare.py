@@ -1,0 +1,42 @@
+"""Turn photos or a packed set into a dataset: aligned faces, landmarks, hair labels and masks."""
+
+import argparse
+from pathlib import Path
+
+
+def main(argv: list[str]) -> None:
+    parser = argparse.ArgumentParser(prog="hairjax prepare", description=__doc__)
+    add = parser.add_argument
+    add("source", help="a folder per person, a manifest, RecordIO, MORPH, CelebA or a .bin set")
+    add("--out", type=Path, metavar="DIR", help="a new folder (default: runs/prepared/SOURCE)")
+    add("--aligned", action="store_true", help="the images are aligned 112×112 faces already")
+    add(
+        "--relabel",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=("hair", "sex", "landmarks", "masks"),
+        metavar="LABEL",
+        help="replace the source's own hair, sex, landmarks or masks with hairjax's",
+    )
+    add(
+        "--hair-threshold",
+        type=float,
+        default=0.7,
+        metavar="P",
+        help="the probability from which an attribute is on (default: %(default)s)",
+    )
+    add("--hair-model", type=Path, metavar="FILE", help="a facial-hair model that you trained")
+
+    add = parser.add_argument_group("labels that you already have").add_argument
+    add("--hair-predictions", type=Path, metavar="FILE", help="the FH37K classifier's output")
+    add("--hair-scale", choices=("logits", "probabilities"), help="what that file's numbers are")
+    add("--masks", type=Path, metavar="DIR", help="facial-hair masks, named as the images are")
+    add("--landmarks", type=Path, metavar="DIR", help=".pts files that are not beside the images")
+    arguments = vars(parser.parse_args(argv))
+
+    from hairjax.workflows.prepare import Options, prepare
+
+    source = arguments.pop("source")
+    out = arguments.pop("out") or Path("runs", "prepared", Path(source).resolve().stem)
+    print(prepare(source, out, Options(**arguments)).summary())

@@ -1,0 +1,102 @@
+"""`hairjax prepare` as a function."""
+
+import logging
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from hairjax import devices
+from hairjax.annotate.parts import part_files
+from hairjax.data import Dataset, open_dataset
+from hairjax.data.layout import DESCRIPTION, FORMAT_VERSION
+from hairjax.data.tables import read_table
+from hairjax.errors import HairjaxError
+from hairjax.files import exclusive, read_record, write_record
+from hairjax.workflows.prepare.annotation import annotate, name_crops
+from hairjax.workflows.prepare.inputs import Inputs, Options, gather
+from hairjax.workflows.prepare.outputs import skip_reasons, write_dataset
+
+logger = logging.getLogger(__name__)
+
+# Hidden, so that the crops in it are never opened as a dataset of their own.
+WORK = ".unfinished"
+_WORK_VERSION = 1
+_HEADINGS = {"cs": "CS", "fh": "FH"}
+
+
+class Prepared(NamedTuple):
+    """A prepared dataset, with its `counts.csv` and `skipped.csv` as text tables."""
+
+    dataset: Dataset
+    counts: pd.DataFrame
+    skipped: pd.DataFrame
+
+    def summary(self) -> str:
+        folder = self.dataset.root
+        lines = [self.counts.rename(columns=_HEADINGS).to_string(index=False), ""]
+        lines += [f"Wrote {len(self.dataset):,} faces to {folder / 'manifest.csv'}"]
+        if len(self.skipped):
+            lines += [f"Skipped {len(self.skipped):,} file(s): see {folder / 'skipped.csv'}"]
+        if faceless := (~self.dataset.has_landmarks).sum():
+            lines += [f"{faceless:,} image(s) show no clear face, and have no landmarks"]
+        return "\n".join([*lines, f"Check the labels by eye in {folder / 'sheets'}"])
+
+
+def prepare(
+    source: str | Path | Dataset, out: str | Path, options: Options | None = None
+) -> Prepared:
+    """Make `out` a dataset folder, or go on making it. A finished one is left as it is."""
+    dataset, out = open_dataset(source), Path(out)
+    _check_destination(out, source if isinstance(source, str | Path) else dataset.source)
+    devices.setup()
+    inputs = gather(dataset, options or Options())
+    with exclusive(out):
+        if (out / DESCRIPTION).exists():
+            _require_same_inputs(out, read_record(out / DESCRIPTION, FORMAT_VERSION), inputs)
+            logger.info(f"{out} is prepared already.")
+        else:
+            _make(inputs, out)
+        shutil.rmtree(out / WORK, ignore_errors=True)
+    counts, skipped = (read_table(out / name) for name in ("counts.csv", "skipped.csv"))
+    return Prepared(open_dataset(out), counts, skipped)
+
+
+def _make(inputs: Inputs, out: Path) -> None:
+    dataset, work = inputs.given.dataset, out / WORK
+    if part_files(work):
+        _require_same_inputs(out, read_record(work / "inputs.json", _WORK_VERSION), inputs)
+    else:
+        shutil.rmtree(work, ignore_errors=True)
+        write_record(work / "inputs.json", _WORK_VERSION, {"prepared_from": inputs.key})
+    crop_paths = None if inputs.options.aligned else name_crops(dataset.manifest)
+    try:
+        annotate(inputs, crop_paths, work)
+        reasons = skip_reasons(work)
+        if (reasons != "").all():
+            shutil.rmtree(work)
+            advice = "; without --aligned, prepare aligns photos" if inputs.options.aligned else ""
+            raise HairjaxError(f"no image of {dataset.source} can be used: {reasons[0]}{advice}")
+        write_dataset(inputs, crop_paths, reasons, work, out)
+    except OSError as error:
+        raise HairjaxError(
+            f"cannot write to {out} ({error.strerror or error}): mend that, and run the same "
+            "command to resume"
+        ) from error
+
+
+def _check_destination(out: Path, source: str | Path) -> None:
+    if out.resolve().is_relative_to(Path(source).expanduser().resolve()):
+        raise HairjaxError(f"--out {out} lies in the source {source}: choose a folder outside it")
+    is_ours = (out / WORK).exists() or (out / DESCRIPTION).exists()
+    if not is_ours and (out.is_file() or any(out.glob("[!.]*"))):
+        raise HairjaxError(f"--out {out} holds other files: choose a new or empty folder")
+
+
+def _require_same_inputs(out: Path, record: dict[str, str], inputs: Inputs) -> None:
+    if record.get("prepared_from") != inputs.key:
+        raise HairjaxError(
+            f"{out} was made from other images, labels or options: delete it, or choose "
+            "another --out"
+        )
