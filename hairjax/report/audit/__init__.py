@@ -1,0 +1,1 @@
+"""What an audit shows: its findings, tables, figures and page."""

@@ -1,0 +1,139 @@
+"""The audit's tables, formatted for reading."""
+
+from collections.abc import Callable, Mapping
+
+import pandas as pd
+
+from hairjax.report.audit.names import Row, cell_name, gap_names, pair_name, varying
+from hairjax.report.text import MISSING, Table, number, percent, scientific, span
+from hairjax.scoring import Audit, widest_gaps
+from hairjax.scoring.fairness import fairness_table
+
+Columns = Mapping[str, Callable[[Row], str]]
+
+_MOST_NOTES = 12
+
+
+def _interval(name: str, form: Callable[[float], str]) -> Callable[[Row], str]:
+    return lambda row: span(form(row[f"{name}_low"]), form(row[f"{name}_high"]))
+
+
+def _range(name: str, form: Callable[[float], str]) -> Callable[[Row], str]:
+    return lambda row: span(form(row[f"{name}_min"]), form(row[f"{name}_max"]))
+
+
+def _moments(kind: str) -> Callable[[Row], str]:
+    def cell(row: Row) -> str:
+        mean, spread = number(row[f"{kind}_mean"], 3), number(row[f"{kind}_std"], 3)
+        return MISSING if mean == MISSING else f"{mean} ± {spread}"
+
+    return cell
+
+
+_DPRIME: Columns = {
+    "d′": lambda row: number(row["dprime"]),
+    "95% interval": _interval("dprime", number),
+    "Gap": lambda row: number(row["gap"]) if row["pair"] == "all" else "",
+}
+
+
+def dprime(audit: Audit) -> Table:
+    columns: Columns = {
+        **_DPRIME,
+        "Genuine score": _moments("genuine"),
+        "Impostor score": _moments("impostor"),
+        "Genuine pairs": lambda row: f"{row['n_genuine']:,}",
+        "Impostor pairs": lambda row: f"{row['n_impostor']:,}",
+        "Subjects": lambda row: f"{row['n_subjects']:,} ({row['n_genuine_subjects']:,})",
+    }
+    return _by_cell(_with_gap(audit.dprime), columns)
+
+
+def compact(audit: Audit) -> Table:
+    """d′ and the error rates in the width of a terminal."""
+    cells = _with_gap(audit.dprime)
+    columns = {**_DPRIME, "Subjects": lambda row: f"{row['n_subjects']:,}"}
+    if len(audit.rates):
+        cells = cells.join(audit.rates[["fmr", "fnmr"]])
+        columns["FMR"] = lambda row: scientific(row["fmr"])
+        columns["FNMR"] = lambda row: percent(row["fnmr"])
+    return _by_cell(cells, columns)
+
+
+def rates(audit: Audit) -> Table:
+    columns: Columns = {
+        "False matches": lambda row: f"{row['false_matches']:,}",
+        "FMR": lambda row: scientific(row["fmr"]),
+        "FMR, 95% interval": _interval("fmr", scientific),
+        "False non-matches": lambda row: f"{row['false_non_matches']:,}",
+        "FNMR": lambda row: percent(row["fnmr"]),
+        "FNMR, 95% interval": _interval("fnmr", percent),
+        "EER": lambda row: percent(row["eer"]),
+    }
+    return _by_cell(audit.rates, columns)
+
+
+def gaps(audit: Audit) -> Table:
+    columns, rows = varying(audit.dprime), []
+    for row in audit.gaps.to_dict("records"):
+        one, other, common = gap_names(row, columns)
+        signed = [number(row[name], signed=True) for name in ("difference", "low", "high")]
+        p_value = "< 0.001" if row["p_adjusted"] < 0.001 else number(row["p_adjusted"], 3)
+        verdict = MISSING if p_value == MISSING else "yes" if row["distinguishable"] else "no"
+        within = [common] if columns else []
+        rows.append([*within, f"{one} − {other}", signed[0], span(*signed[1:]), p_value, verdict])
+    labels = ["Within", "Compared"] if columns else ["Compared"]
+    numbers = ["Difference", "95% interval", "Adjusted p", "Distinguishable"]
+    return Table(labels + numbers, rows, len(labels))
+
+
+def fairness(audit: Audit) -> Table:
+    named = varying(audit.dprime)
+
+    def within(row: Row) -> str:
+        return " · ".join(filter(None, [*(row[name] for name in named), pair_name(row)]))
+
+    rows, notes = [], []
+    for row in audit.fairness.to_dict("records"):
+        label = f"Across {row['across']}" + (f", {within(row)}" if within(row) else "")
+        ratios = ("inequity_rate", "fmr_max_over_geomean", "fnmr_max_over_geomean")
+        metrics = number(row["fdr"], 4), number(row["garbe"], 3), *(number(row[r]) for r in ratios)
+        rows.append([label + " †" * bool(row["caveat"]), *metrics])
+        notes += [f"† {label}: {row['caveat']}."] if row["caveat"] else []
+    header = ["FDR", "GARBE", "Inequity rate", "FMR: max / geo. mean", "FNMR: max / geo. mean"]
+    return Table(["Cells", *header], rows, notes=_few(notes))
+
+
+def thresholds(audit: Audit) -> Table:
+    """The spread of the held-out rates, before and after."""
+    named, rows = varying(audit.dprime), []
+    for (_, scheme), cells in audit.thresholds.groupby(["model", "scheme"], sort=False):
+        for row in fairness_table(cells).to_dict("records"):
+            if row["across"] == "pair types":
+                ranges = _range("fmr", scientific)(row), _range("fnmr", percent)(row)
+                metrics = number(row["fdr"], 4), number(row["garbe"], 3)
+                rows.append([*(row[name] for name in named), scheme, *ranges, *metrics])
+    rows.sort(key=lambda row: row[: len(named)])
+    header = ["Threshold", "FMR, lowest to highest", "FNMR, lowest to highest", "FDR", "GARBE"]
+    return Table([*map(str.title, named), *header], rows, len(named) + 1)
+
+
+def _with_gap(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.join(widest_gaps(cells).rename("gap"), on=["model", "group"])
+
+
+def _by_cell(cells: pd.DataFrame, columns: Columns) -> Table:
+    named, rows, notes = varying(cells), [], []
+    for row in cells.to_dict("records"):
+        pair = pair_name(row) + " †" * bool(row["caveat"])
+        rows.append([*(row[name] for name in named), pair, *(f(row) for f in columns.values())])
+        if row["caveat"]:
+            cell = cell_name(row, [name for name in named if name != "model"])
+            notes.append(f"† {cell}, {row['caveat']}.")
+    header = [*map(str.title, named), "Pair", *columns]
+    return Table(header, rows, len(named) + 1, _few(list(dict.fromkeys(notes))))
+
+
+def _few(notes: list[str]) -> list[str]:
+    rest = [f"† The CSV file's caveat column has {len(notes) - _MOST_NOTES:,} more."]
+    return notes[:_MOST_NOTES] + rest * (len(notes) > _MOST_NOTES)

@@ -1,0 +1,81 @@
+"""Uncertainty from leaving out one subject at a time. Pairs share people, so people are the unit."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy import special
+
+LEVEL = 0.95
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Estimate:
+    """A statistic, and how far it shifts when each subject is left out.
+
+    Sums, differences and multiples of estimates are estimates. Subjects are matched by name, so
+    the difference of two models on one test set is paired, and that of two groups is not.
+
+    >>> gain = (seed_0 + seed_1) / 2 - baseline   # doctest: +SKIP
+    >>> gain.value, gain.interval(), gain.p_value   # doctest: +SKIP
+    """
+
+    value: float
+    shifts: pd.Series
+
+    def __add__(self, other: "Estimate") -> "Estimate":
+        # Filling with `fill_value` would also hide a shift that is undefined.
+        subjects = self.shifts.index.union(other.shifts.index)
+        mine, theirs = (e.shifts.reindex(subjects, fill_value=0.0) for e in (self, other))
+        return Estimate(self.value + other.value, mine + theirs)
+
+    def __mul__(self, factor: float) -> "Estimate":
+        return Estimate(self.value * factor, self.shifts * factor)
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return self + other * -1
+
+    def __truediv__(self, divisor: float) -> "Estimate":
+        return self * (1 / divisor)
+
+    @functools.cached_property
+    def _squares(self) -> Float[np.ndarray, " subjects"]:
+        shifts = self.shifts.to_numpy(float)
+        return (shifts - shifts.mean()) ** 2 if len(shifts) > 1 else np.array([np.nan])
+
+    @property
+    def standard_error(self) -> float:
+        subjects = len(self._squares)
+        return float(np.sqrt(self._squares.sum() * (subjects - 1) / subjects))
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Satterthwaite's: few when a few subjects carry the variance, however many there are."""
+        subjects, unevenness = len(self._squares), self._squares.var()
+        if not unevenness > 0:
+            return max(subjects - 1, 1)
+        return min(float(2 * subjects * self._squares.mean() ** 2 / unevenness), subjects - 1)
+
+    def interval(self, level: float = LEVEL) -> tuple[float, float]:
+        half = self.standard_error * special.stdtrit(self.degrees_of_freedom, (1 + level) / 2)
+        return self.value - float(half), self.value + float(half)
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided, against a true value of zero."""
+        if self.standard_error == 0:
+            return float(self.value == 0)
+        t = abs(self.value) / self.standard_error
+        return float(2 * special.stdtr(self.degrees_of_freedom, -t))
+
+
+def holm(p_values: Sequence[float] | np.ndarray) -> Float[np.ndarray, " tests"]:
+    """Adjust p-values for their number, under any dependence. NaN stays NaN and does not count."""
+    p_values = np.asarray(p_values, float)
+    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
+    adjusted = np.full(len(p_values), np.nan)
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)

@@ -1,0 +1,232 @@
+"""Who and what each image shows, and the cells into which that sorts the pairs."""
+
+import dataclasses
+import functools
+import itertools
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Bool, Int, Shaped
+
+from hairjax.errors import HairjaxError
+
+HAIR = ("CS", "FH")
+ALL = "all"
+NO_GROUP = "no group"
+MAX_CATEGORIES = 12
+MAX_CELLS = 400
+
+Column = Any  # One value per image: a list, an array or a Series.
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """The pairs within one group that join categories `a` and `b`; without them, all its pairs."""
+
+    group: int
+    a: int | None = None
+    b: int | None = None
+
+    def gather(self, table: Shaped[np.ndarray, "kinds kinds ..."]) -> np.ndarray:
+        """Add up this cell's entries of a table over ordered pairs of categories."""
+        if self.a is None:
+            return table.sum((0, 1))
+        if self.a == self.b:
+            return table[self.a, self.a]
+        return table[self.a, self.b] + table[self.b, self.a]
+
+
+@dataclasses.dataclass(frozen=True)
+class Labels:
+    """Integer codes for each image.
+
+    Subjects are numbered group by group, so that each group's are one range. The category after
+    the last named one stands for "no label".
+    """
+
+    subject: Int[np.ndarray, " images"]
+    category: Int[np.ndarray, " images"]
+    subject_names: pd.Index
+    group_of_subject: Int[np.ndarray, " subjects"]
+    groups: tuple[str, ...]
+    categories: tuple[str, ...]
+    attribute: str
+    notes: tuple[str, ...]
+
+    @property
+    def kinds(self) -> int:
+        return len(self.categories) + 1
+
+    @property
+    def pair_types(self) -> list[tuple[int, int]]:
+        return list(itertools.combinations_with_replacement(range(len(self.categories)), 2))
+
+    @property
+    def cells_per_group(self) -> int:
+        return len(self.pair_types) + 1
+
+    @property
+    def cells(self) -> list[Cell]:
+        types = [*self.pair_types, (None, None)]
+        return [Cell(group, a, b) for group in range(len(self.groups)) for a, b in types]
+
+    @functools.cached_property
+    def group(self) -> Int[np.ndarray, " images"]:
+        return self.group_of_subject[self.subject]
+
+    @functools.cached_property
+    def images_per_subject(self) -> Int[np.ndarray, "kinds subjects"]:
+        shape = self.kinds, len(self.subject_names)
+        flat = np.ravel_multi_index((self.category, self.subject), shape)
+        return np.bincount(flat, minlength=shape[0] * shape[1]).reshape(shape)
+
+    def subjects_of(self, group: int) -> slice:
+        return slice(*np.searchsorted(self.group_of_subject, [group, group + 1]))
+
+    def sides(self, cell: Cell) -> tuple[np.ndarray, np.ndarray]:
+        """For each subject of the cell's group, the number of images on each side of its pairs."""
+        images = self.images_per_subject[:, self.subjects_of(cell.group)]
+        if cell.a is None:
+            return images.sum(0), images.sum(0)
+        return images[cell.a], images[cell.b]
+
+    def pairs_per_subject(self, cell: Cell) -> tuple[np.ndarray, np.ndarray]:
+        """Each subject's genuine pairs, and the impostor pairs that the subject is part of."""
+        a, b = self.sides(cell)
+        if cell.a == cell.b:
+            return a * (a - 1) // 2, a * (a.sum() - a)
+        return a * b, a * (b.sum() - b) + b * (a.sum() - a)
+
+    @functools.cached_property
+    def impostors(self) -> Int[np.ndarray, "kinds kinds"]:
+        """The number of impostor pairs that join two categories, over all groups."""
+        images = self.images_per_subject
+        sets = np.add.reduceat(images, np.unique_all(self.group_of_subject).indices, axis=1)
+        return (sets @ sets.T - images @ images.T) // (1 + np.eye(self.kinds, dtype=int))
+
+    def places_of(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each cell that holds one of these pairs: its place in its group, and which pair it is.
+
+        A pair is in the cell of all pairs, and in that of its type if both images have a label.
+        """
+        table = np.full((self.kinds, self.kinds), -1)
+        for place, (a, b) in enumerate(self.pair_types):
+            table[a, b] = table[b, a] = place
+        places = table[self.category[first], self.category[second]]
+        typed, last = np.flatnonzero(places >= 0), np.full(len(first), self.cells_per_group - 1)
+        return np.concatenate([places[typed], last]), np.concatenate([typed, np.arange(len(first))])
+
+    def select(self, keep: Bool[np.ndarray, " images"]) -> "Labels":
+        """Some of the images, with every code unchanged."""
+        return dataclasses.replace(self, subject=self.subject[keep], category=self.category[keep])
+
+    def describe(self, cell: Cell) -> dict[str, str]:
+        """The columns that name a cell in every result table."""
+        a, b = ("" if side is None else self.categories[side] for side in (cell.a, cell.b))
+        pair = ALL if cell.a is None else f"{a}-{b}"
+        group = self.groups[cell.group]
+        return {"attribute": self.attribute, "group": group, "pair": pair, "a": a, "b": b}
+
+
+def encode_labels(
+    subject: Column,
+    category: Column | None,
+    group: Column | None = None,
+    sex: Column | None = None,
+    attribute: str = "hair",
+) -> Labels:
+    """Check and number the labels. Empty text, None and NaN all mean "no label"."""
+    images = len(subject)
+    person, people = _encode(subject, "subject", images)
+    if (person < 0).any():
+        raise HairjaxError(f"row {np.argmax(person < 0)} has no subject: give every image one")
+    notes = []
+
+    kind, categories = _encode(category, attribute, images)
+    if attribute == "hair":
+        kind, categories = _as_hair(kind, categories), pd.Index(HAIR)
+        if sex is not None:
+            kind, notes = _without_women(kind, sex)
+    if len(categories) > MAX_CATEGORIES:
+        raise HairjaxError(
+            f"{attribute} has {len(categories):,} categories and the limit is {MAX_CATEGORIES}: "
+            "merge them into bands"
+        )
+
+    place, group_names = _encode(group, "group", images)
+    groups = list(group_names)
+    if ungrouped := int((place < 0).sum()):
+        if groups:
+            notes.append(f"{ungrouped:,} images have no group, and are audited as “{NO_GROUP}”.")
+        place = np.where(place < 0, len(groups), place)
+        groups.append(NO_GROUP if groups else ALL)
+
+    members, code = np.unique(place * len(people) + person, return_inverse=True)
+    names = people[members % len(people)]
+    if len(names) > len(people):
+        repeated = names[names.duplicated()].unique()
+        logger.warning(
+            "%d subjects, such as %r, are in more than one group. Only pairs within a group count.",
+            len(repeated),
+            repeated[0],
+        )
+    labels = Labels(
+        subject=code,
+        category=np.where(kind < 0, len(categories), kind),
+        subject_names=names,
+        group_of_subject=members // len(people),
+        groups=tuple(groups),
+        categories=tuple(categories),
+        attribute=attribute,
+        notes=tuple(notes),
+    )
+    if (cells := len(groups) * labels.cells_per_group) > MAX_CELLS:
+        raise HairjaxError(
+            f"{len(groups):,} groups and {len(categories)} categories of {attribute} make "
+            f"{cells:,} cells and the limit is {MAX_CELLS:,}: merge some, or audit a part at a time"
+        )
+    return labels
+
+
+def _encode(values: Column | None, name: str, images: int) -> tuple[np.ndarray, pd.Index]:
+    """Codes into the sorted distinct texts, with -1 for no label."""
+    if not images:
+        raise HairjaxError("there are no images to audit: give at least two")
+    if values is None:
+        return np.full(images, -1), pd.Index([], dtype=str)
+    if len(values) != images:
+        raise HairjaxError(
+            f"{name} has {len(values):,} values for {images:,} images: give one for each image"
+        )
+    codes, distinct = pd.factorize(
+        pd.Series(values if isinstance(values, list) else np.asarray(values))
+    )
+    texts = pd.Index(distinct).astype(str)
+    ranks, names = pd.factorize(texts.where(texts != ""), sort=True)
+    return np.append(ranks, -1)[codes], names
+
+
+def _as_hair(codes: np.ndarray, names: pd.Index) -> np.ndarray:
+    if unknown := [name for name in names if name not in HAIR]:
+        raise HairjaxError(
+            f"hair holds the label {unknown[0]!r}: use CS, FH or nothing, or name another attribute"
+        )
+    return np.array([*map(HAIR.index, names), -1])[codes]
+
+
+def _without_women(hair: np.ndarray, sex: Column) -> tuple[np.ndarray, list[str]]:
+    """Women would all count as clean-shaven, and turn a gap between sexes into one of hair."""
+    codes, names = _encode(sex, "sex", len(hair))
+    if unknown := [name for name in names if name not in ("M", "F")]:
+        raise HairjaxError(f"sex holds the label {unknown[0]!r}: use M, F or nothing")
+    woman = np.append(names == "F", False)[codes]
+    note = (
+        f"Hair pair types leave out {woman.sum():,} images of women, of which "
+        f"{(woman & (hair >= 0)).sum():,} have a hair label. {(codes < 0).sum():,} images are of "
+        f"unknown sex, of which {((codes < 0) & (hair >= 0)).sum():,} have a hair label and count."
+    )
+    return np.where(woman, -1, hair), [note]
