@@ -6,6 +6,7 @@ import hashlib
 import io
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -234,7 +235,7 @@ def _buffers(text: pa.LargeStringArray) -> tuple[bytes, memoryview]:
 def _feature(data: bytes, name: str) -> np.ndarray:
     try:
         vector = np.lib.format.read_array(io.BytesIO(data), allow_pickle=False).squeeze()
-    except (ValueError, SyntaxError, MemoryError):
+    except (ValueError, SyntaxError, TokenError, MemoryError):
         vector = np.empty(())
     if vector.ndim != 1 or vector.dtype.kind != "f" or not 0 < len(vector) <= MAX_EMBEDDING_WIDTH:
         raise HairjaxError(

@@ -4,6 +4,7 @@ import io
 import os
 import re
 import threading
+import unicodedata
 import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -23,7 +24,7 @@ IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tif
 _PACKED = re.compile(r"(.*\.(rec|bin|xz|json))#([^#]+)", re.IGNORECASE | re.DOTALL)
 _JPEG_OF_CROP_SIZE = b"\x00\x11\x08\x00\x70\x00\x70"
 _PNG_OF_CROP_SIZE = b"IHDR\x00\x00\x00\x70\x00\x00\x00\x70"
-_READ_FLAGS = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_SMALL_FILE = 1 << 16
 
 
 class Container(Protocol):
@@ -53,23 +54,30 @@ class ImageStore:
         return ImageStore, (self.root, self._open_container)
 
     def locate(self, path: str) -> str:
-        is_absolute = path.startswith("/") or path[1:3] == ":/"
-        return path if is_absolute else self._prefix + path
+        start = "" if path.startswith("/") else self._prefix
+        place = start + path
+        if path.isascii():
+            return place
+        # macOS stores an accent apart from its letter, so a table and a disk can disagree.
+        forms = (start + unicodedata.normalize(form, path) for form in ("NFC", "NFD"))
+        return next(filter(os.path.exists, (place, *forms)), place)
 
     def read(self, path: str) -> bytes:
         if "#" in path and (packed := _PACKED.fullmatch(path)):
             return self._container(packed[1]).read(packed[3])
         try:
-            # Bare descriptors: a file object costs more than reading a 5 kB image does.
-            descriptor = os.open(self.locate(path), _READ_FLAGS)
+            # Three system calls for a crop, since each hands the GIL to another thread.
+            descriptor = os.open(self.locate(path), os.O_RDONLY)
             try:
-                size = os.fstat(descriptor).st_size
-                data = os.read(descriptor, size) if size <= MAX_IMAGE_BYTES else None
+                data = os.read(descriptor, _SMALL_FILE)
+                size = len(data) if len(data) < _SMALL_FILE else os.fstat(descriptor).st_size
+                if len(data) < size <= MAX_IMAGE_BYTES:
+                    data += os.read(descriptor, size - len(data))
             finally:
                 os.close(descriptor)
         except (OSError, ValueError) as error:
             raise self._missing(path, error) from None
-        if data is None:
+        if size > MAX_IMAGE_BYTES:
             raise HairjaxError(
                 f"{self.locate(path)} is over the limit of {MAX_IMAGE_BYTES >> 20} MiB: shrink it"
             )

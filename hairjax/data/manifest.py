@@ -63,16 +63,20 @@ def tidy_manifest(frame: pd.DataFrame, source: str) -> pd.DataFrame:
 def tidy_column(name: str, values: object, source: str) -> pd.Series:
     """Spell one text column of the manifest uniformly: `Male` is `M`, `clean-shaven` is `CS`."""
     codes, labels = _factorized(values)
-    labels = pc.utf8_trim_whitespace(labels)
-    if not pc.all(pc.string_is_ascii(labels)).as_py():  # macOS decomposes accents.
-        labels = _mapped(labels, lambda label: unicodedata.normalize("NFC", label))
+    if pc.any(pc.match_substring_regex(labels, "[^ -~]|^ | $|  ")).as_py():
+        labels = _mapped(labels, _as_it_looks)
     if name in _SPELLINGS:
         labels = _mapped(labels, lambda label: _spelt(name, label, source))
     elif name == "split":
         labels = pc.utf8_lower(labels)
-    elif name == "group":
-        _refuse_two_spellings(labels.unique(), source)
+    elif name == "group" and (twins := _differing_by_case(labels)):
+        raise HairjaxError(
+            f"{source} has the groups {twins}: spell them alike if they are one group, or tell "
+            "them apart by more than case"
+        )
     elif name == "subject":
+        if twins := _differing_by_case(labels):
+            logger.warning(f"{source}: the subjects {twins} count as two people")
         rounded = labels.filter(pc.match_substring_regex(labels, r"^\d([.,]\d+)?E\+\d+$"))
         if len(rounded):
             raise HairjaxError(
@@ -141,6 +145,12 @@ def _mapped(labels: pa.Array, function: Callable[[str], str]) -> pa.Array:
     return pa.array([function(label.as_py()) for label in labels], pa.large_string())
 
 
+def _as_it_looks(label: str) -> str:
+    """One spelling for labels that look alike: macOS splits accents, and pasting adds spaces."""
+    spaced = " ".join(unicodedata.normalize("NFKC", label).split())
+    return re.sub("[\x00-\x1f\u200b\ufeff]", "", spaced).strip()
+
+
 def _spelt(name: str, label: str, source: str) -> str:
     spelt = _SPELLINGS[name].get(re.sub(r"[\s_\-]", "", label.lower()))
     if spelt is None:
@@ -174,14 +184,13 @@ def _refuse_repeated_paths(paths: pa.Array, source: str) -> None:
         )
 
 
-def _refuse_two_spellings(groups: pa.Array, source: str) -> None:
-    codes, folded = _factorized(pc.utf8_lower(groups))
-    if len(folded) < len(groups):
-        one, other = groups.filter(codes == np.bincount(codes).argmax())[:2]
-        raise HairjaxError(
-            f"{source} has the groups {brief(one)} and {brief(other)}: spell them alike if they "
-            "are one group, or tell them apart by more than case"
-        )
+def _differing_by_case(labels: pa.Array) -> str:
+    """Two labels that differ only in case, quoted for a message, or ""."""
+    distinct = labels.unique()
+    codes, folded = _factorized(pc.utf8_lower(distinct))
+    if len(folded) == len(distinct):
+        return ""
+    return " and ".join(map(brief, distinct.filter(codes == np.bincount(codes).argmax())[:2]))
 
 
 def _check_subjects(frame: pd.DataFrame, source: str) -> None:

@@ -3,6 +3,7 @@
 import io
 import pickle
 import struct
+import sys
 from collections.abc import Callable, Mapping
 from typing import IO, Any, ClassVar
 
@@ -13,6 +14,7 @@ from hairjax.errors import HairjaxError
 
 MAX_OPCODES = 10_000_000
 MAX_NESTED_TUPLES = 10_000
+MAX_EXPANSION = 100
 
 
 def load_pickle(
@@ -50,18 +52,18 @@ class _Bounded:
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, start = file, file.tell()
-        self._left = file.seek(0, io.SEEK_END) - start
+        self.left = file.seek(0, io.SEEK_END) - start
         file.seek(start)
 
     def read(self, size: int) -> bytes:
-        self._left -= size
-        if self._left < 0:
+        self.left -= size
+        if self.left < 0:
             raise EOFError
         return self._file.read(size)
 
     def readline(self) -> bytes:
         line = self._file.readline()
-        self._left -= len(line)
+        self.left -= len(line)
         return line
 
 
@@ -89,6 +91,7 @@ class _Unpickler(pickle._Unpickler):
     def __init__(self, file: Any, name: str, allowed: Mapping[str, Any], encoding: str) -> None:
         super().__init__(file, encoding=encoding)
         self._name, self._allowed = name, allowed
+        self._budget = max(MAX_EXPANSION * file.left, 1 << 26)
         self._shared = {id(stand_in) for stand_in in allowed.values()}
         self._tuples: dict[int, tuple[int, tuple[Any, ...]]] = {}
         table: dict[int, Any] = dict(self._STANDARD)
@@ -96,6 +99,7 @@ class _Unpickler(pickle._Unpickler):
             del table[code]
         for code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
             table[code] = lambda self, code=code: self._load_tuple(code)
+        table[pickle.REDUCE[0]] = _Unpickler._load_reduce
         table[pickle.BUILD[0]] = _Unpickler._load_build
         table[pickle.BYTEARRAY8[0]] = _Unpickler._load_bytearray
         self.dispatch = _Opcodes(table, name)  # type: ignore[misc, assignment]
@@ -114,6 +118,18 @@ class _Unpickler(pickle._Unpickler):
         if id(self.stack[-2]) in self._shared or isinstance(self.stack[-2], type):
             raise pickle.UnpicklingError
         self._STANDARD[pickle.BUILD[0]](self)  # type: ignore[arg-type]
+        self._charge(self.stack[-1])
+
+    def _load_reduce(self) -> None:
+        self._STANDARD[pickle.REDUCE[0]](self)  # type: ignore[arg-type]
+        self._charge(self.stack[-1])
+
+    def _charge(self, made: Any) -> None:
+        # A few opcodes can copy one large string again and again.
+        if isinstance(made, bytes | dict | set | list | _Array):
+            self._budget -= made.nbytes if isinstance(made, _Array) else sys.getsizeof(made)
+        if self._budget < 0:
+            raise HairjaxError(f"{self._name} expands over {MAX_EXPANSION} times: it is damaged")
 
     def _load_bytearray(self) -> None:
         (size,) = struct.unpack("<Q", self.read(8))

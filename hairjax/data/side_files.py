@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterator
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class SideFile:
         shape, types, _ = KINDS[self.kind]
         try:
             array = np.asarray(np.lib.format.open_memmap(self.path, mode="r"))
-        except (OSError, ValueError, SyntaxError):
+        except (OSError, ValueError, SyntaxError, TokenError):
             raise HairjaxError(
                 f"{self.path} is missing, cut short or not a NumPy array: restore or remove it"
             ) from None

@@ -33,8 +33,8 @@ _NUMBER = r"^[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?$"
 
 
 def column_name(name: str) -> str:
-    """The one spelling of a header: lower case, with `_` for spaces."""
-    return re.sub(r"\s+", "_", name.strip()).lower()
+    """The one spelling of a header: lower case, with `_` for spaces and hyphens."""
+    return re.sub(r"[\s-]+", "_", name.strip()).lower()
 
 
 def read_table(
@@ -161,9 +161,9 @@ def _head(path: Path) -> CharsetMatch:
 def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> pa.Table:
     text = _head(path)
     above, delimiter, names = _find_header(str(text), required, aliases)
-    _check_columns(path, names, required)
     if not any(names):
         raise HairjaxError(f"{path} is empty: give a table with a header row")
+    _check_columns(path, names, required)
 
     ragged = []
 
@@ -196,12 +196,27 @@ def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -
             f"{path}: the row {brief(ragged[0].text)} has {ragged[0].actual_columns} cells and the "
             f"header has {len(names)}: mend it, and quote any text that holds {delimiter!r}"
         ) from None
+    _refuse_open_quote(path, table, delimiter)
     table = pa.table({key: _cells(table[key]) for key in keys})
     is_filled = functools.reduce(pc.or_, (pc.not_equal(cells, "") for cells in table.columns))
     if not pc.all(is_filled).as_py():
         table = table.filter(is_filled)
     named = [index for index, name in enumerate(names) if name]
     return table.select(named).rename_columns([names[index] for index in named])
+
+
+def _refuse_open_quote(path: Path, table: pa.Table, delimiter: str) -> None:
+    """A stray quotation mark turns the rows after it into one cell, and they would go missing."""
+    mark = re.escape(delimiter)
+    holds_a_row = rf"[\r\n]([^\r\n{mark}]*{mark}){{{min(table.num_columns - 1, 20)}}}"
+    for column in table.columns:
+        if pc.any(pc.match_substring(column, "\n")).as_py():
+            cells = column.filter(pc.match_substring_regex(column, holds_a_row))
+            if len(cells):
+                raise HairjaxError(
+                    f"{path}: a quotation mark before {brief(cells[0])} is not closed on its "
+                    "line: close or remove it"
+                )
 
 
 def _cells(column: pa.ChunkedArray) -> pa.ChunkedArray:

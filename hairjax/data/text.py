@@ -1,5 +1,6 @@
 """Users' text files, whichever program saved them."""
 
+import math
 from pathlib import Path
 
 import charset_normalizer
@@ -7,16 +8,18 @@ import charset_normalizer
 from hairjax.errors import HairjaxError
 
 MAX_TEXT_BYTES = 1 << 30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def decoded(data: bytes, path: Path) -> charset_normalizer.CharsetMatch:
     """Decode what editors and spreadsheets write: `str()` of the result, and its `.encoding`."""
-    match = charset_normalizer.from_bytes(
-        data, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if not matches:
         raise HairjaxError(f"{path} is not a text file: save it as UTF-8 text or CSV")
-    return match
+    # By our order: the library's own ranking can prefer mojibake to valid UTF-8 in a short file.
+    return min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
 
 
 def read_head(path: Path, size: int) -> charset_normalizer.CharsetMatch:

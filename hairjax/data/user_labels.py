@@ -25,7 +25,7 @@ MAX_MASK_PIXELS = 150_000_000
 # Each attribute of the paper's rule: its name in FH37K, and its place among the 22.
 _ATTRIBUTES = {
     "no_beard": ("clean_shaven", 0),
-    "no_mustache": ("mustache-none", 9),
+    "no_mustache": ("mustache_none", 9),
     "shadow": ("5_o_clock_shadow", 4),
 }
 _ALIASES = {"image_id": "path", "image": "path"} | {v[0]: k for k, v in _ATTRIBUTES.items()}

@@ -1,5 +1,6 @@
 """Feature lists, as the paper's lab keeps them: text files of paths to one `.npy` per image."""
 
+import contextlib
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,9 +20,10 @@ _HAIR = re.compile(
 
 
 def is_feature_list(path: Path) -> bool:
-    return path.suffix.lower() in (".txt", ".lst") and bool(
-        re.fullmatch(r'"?[^\t]*\.npy"?', first_line(path))
-    )
+    if path.suffix.lower() in (".txt", ".lst"):
+        with contextlib.suppress(HairjaxError):  # Any stray file in a folder is asked.
+            return bool(re.fullmatch(r'"?[^\t]*\.npy"?', first_line(path)))
+    return False
 
 
 def list_features(lists: Sequence[Path], rule: str | None) -> Listing:

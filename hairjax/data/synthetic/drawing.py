@@ -168,7 +168,7 @@ def _draw_eyes(canvas: _Canvas, rng: np.random.Generator, person: Person, points
         canvas.stroke(lid, _INK, 1.0 if person.is_male else 1.8)
         canvas.stroke(_smooth(brow), person.hair * 0.72, person.brow_weight)
         if person.glasses is not None:
-            canvas.stroke(_oval(*centre[0], 12.5, 9.5), person.glasses, 1.5)
+            canvas.stroke(_oval(centre[0, 0], centre[0, 1], 12.5, 9.5), person.glasses, 1.5)
     if person.glasses is not None:
         canvas.stroke(np.array([[51.0, 50], [56, 49], [61, 50]]), person.glasses, 1.5)
 

@@ -46,7 +46,8 @@ def write_synthetic(
     if min(subjects, images_per_subject) < 1:
         raise HairjaxError("subjects and images_per_subject must be at least 1")
     _claim(folder, subjects * images_per_subject, seed)
-    rows, landmarks, masks = [], [], []
+    rows: list[tuple[str | int, ...]] = []
+    landmarks, masks = [], []
     for number in tqdm(range(subjects), desc="Drawing faces", delay=1, leave=False, disable=None):
         rng = np.random.default_rng([seed, number])
         subject, group, is_male = f"toon{seed}-{number:04d}", [*SKINS][number % 2], number % 8 < 6
