@@ -1,7 +1,6 @@
 """Finding faces with YuNet, and choosing the one that a photo is of."""
 
 import threading
-from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -12,8 +11,6 @@ from hairjax.annotate.alignment import moved, resized
 
 _MIN_SCORE = 0.6
 _MARGIN = 32  # Without one, a face that fills its photo is missed.
-_USUAL_SIDE = 256
-_FALLBACK_SIDES = (128, 640, 1280)
 _CENTRE_SPREAD = 0.25
 
 
@@ -27,22 +24,35 @@ class Detector(threading.local):
             "onnx", np.fromfile(model, np.uint8), np.empty(0, np.uint8), (32, 32), _MIN_SCORE
         )
 
-    def __call__(self, photo: UInt8[np.ndarray, "h w 3"]) -> Iterator[Float[np.ndarray, "n 5 2"]]:
-        """Yield the faces' five points, the main face first, at one scale after another."""
+    def __call__(
+        self, photo: UInt8[np.ndarray, "h w 3"], side: int, turns: int
+    ) -> Float[np.ndarray, "n 5 2"]:
+        """The faces' five points, the main face first.
+
+        Args:
+            side: the longer side of the photo as the network sees it.
+            turns: how many quarter turns to give it first.
+        """
         height, width = photo.shape[:2]
-        for side in (_USUAL_SIDE, *_FALLBACK_SIDES):
-            if side > 2 * max(height, width, _USUAL_SIDE):
-                return
-            scale = side / max(height, width)
-            small, to_small = resized(photo, width * scale, height * scale)
-            padded = cv2.copyMakeBorder(small[..., ::-1], *[_MARGIN] * 4, cv2.BORDER_CONSTANT)
-            self._network.setInputSize(padded.shape[1::-1])
-            _, found = self._network.detect(padded)
-            if found is not None:
-                boxes = found[:, :4] - [_MARGIN, _MARGIN, 0, 0]
-                order = np.argsort(-prominence(boxes, small.shape[1::-1]) * found[:, 14])
-                points = found[order, 4:14].reshape(-1, 2) - _MARGIN
-                yield moved(points, np.linalg.inv(to_small)).reshape(-1, 5, 2)
+        scale = side / max(height, width)
+        view, to_view = resized(photo, width * scale, height * scale)
+        for _ in range(turns):
+            to_view = np.array([[0, 1, 0], [-1, 0, view.shape[1] - 1], [0, 0, 1]]) @ to_view
+            view = np.rot90(view)
+        padded = np.pad(view[..., ::-1], [(_MARGIN, _MARGIN), (_MARGIN, _MARGIN), (0, 0)])
+        self._network.setInputSize(padded.shape[1::-1])
+        _, found = self._network.detect(padded)
+        if found is None:
+            return np.empty((0, 5, 2))
+        boxes = found[:, :4] - np.array([_MARGIN, _MARGIN, 0, 0])
+        order = np.argsort(-prominence(boxes, view.shape[1::-1]) * found[:, 14])
+        points = found[order, 4:14].reshape(-1, 2) - _MARGIN
+        return moved(points, np.linalg.inv(to_view)).reshape(-1, 5, 2)
+
+
+def sides_to_try(photo: UInt8[np.ndarray, "h w 3"]) -> list[int]:
+    """The size that suits a portrait, then those for a face that fills the photo or is far off."""
+    return [256, 128, *(side for side in (640, 1280) if side <= 2 * max(photo.shape))]
 
 
 def prominence(boxes: Float[np.ndarray, "n 4"], size: tuple[int, ...]) -> Float[np.ndarray, " n"]:

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
 from hairjax.annotate import alignment, helper_models
-from hairjax.annotate.detection import Detector
+from hairjax.annotate.detection import Detector, sides_to_try
 from hairjax.annotate.given import Given
 from hairjax.annotate.landmarks import Landmarker
 from hairjax.annotate.photos import decode_photo
@@ -46,8 +46,8 @@ class FaceFinder:
         if self._aligned:
             photo = crop = dataset.images([position])[0]
             to_crop = np.eye(3)
-            if points is None:
-                points = self._landmarker(crop, to_crop)
+            if points is None and (fit := self._landmarker(crop, to_crop)).is_face:
+                points = fit.points
         else:
             name = dataset.manifest["path"].iat[position]
             photo = decode_photo(dataset.encoded(position), name)
@@ -67,9 +67,18 @@ class FaceFinder:
     def _main_face(
         self, photo: UInt8[np.ndarray, "h w 3"], name: str
     ) -> tuple[Float[np.ndarray, "68 2"], int]:
-        for faces in self._detector(photo):
-            # Never the runner-up: a bystander under the subject's name is worse than a gap.
-            points = self._landmarker(photo, alignment.to_template(faces[0]))
-            if points is not None:
-                return points, len(faces)
-        raise HairjaxError(f"no clear, upright face was found in {name}")
+        for side in sides_to_try(photo):
+            doubtful = None
+            for turns in range(4):  # A photo may have lost the EXIF tag that set it upright.
+                faces = self._detector(photo, side, turns)
+                if not len(faces):
+                    continue
+                # Never the runner-up: a bystander under the subject's name is worse than a gap.
+                fit = self._landmarker(photo, alignment.to_template(faces[0]))
+                if fit.is_sure:
+                    return fit.points, len(faces)
+                if fit.is_face and not turns:
+                    doubtful = fit.points, len(faces)
+            if doubtful:
+                return doubtful
+        raise HairjaxError(f"no face was found in {name}")

@@ -37,8 +37,8 @@ def write_sheets(dataset: Dataset, folder: Path) -> None:
             )
         if name == "landmarks":
             for image, points in zip(images, dataset.landmarks(chosen), strict=True):
-                x, y = points[((points >= 0) & (points <= CROP - 1)).all(axis=1)].round().T
-                image[y.astype(int), x.astype(int)] = _MARK
+                for x, y in points.round().astype(int).tolist():
+                    cv2.circle(image, (x, y), 1, _MARK.tolist(), cv2.FILLED)
         with atomic(folder / f"{name}.png") as scratch:
             scratch.write_bytes(encode_png(_grid(images, [str(row) for row in chosen])))
 

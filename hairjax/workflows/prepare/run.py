@@ -57,7 +57,13 @@ def prepare(
             _require_same_inputs(out, read_record(out / DESCRIPTION, FORMAT_VERSION), inputs)
             logger.info(f"{out} is prepared already.")
         else:
-            _make(inputs, out)
+            try:
+                _make(inputs, out)
+            except OSError as error:
+                raise HairjaxError(
+                    f"cannot write to {out} ({error.strerror or error}): mend that, and run the "
+                    "same command to resume"
+                ) from error
         shutil.rmtree(out / WORK, ignore_errors=True)
     counts, skipped = (read_table(out / name) for name in ("counts.csv", "skipped.csv"))
     return Prepared(open_dataset(out), counts, skipped)
@@ -71,19 +77,13 @@ def _make(inputs: Inputs, out: Path) -> None:
         shutil.rmtree(work, ignore_errors=True)
         write_record(work / "inputs.json", _WORK_VERSION, {"prepared_from": inputs.key})
     crop_paths = None if inputs.options.aligned else name_crops(dataset.manifest)
-    try:
-        annotate(inputs, crop_paths, work)
-        reasons = skip_reasons(work)
-        if (reasons != "").all():
-            shutil.rmtree(work)
-            advice = "; without --aligned, prepare aligns photos" if inputs.options.aligned else ""
-            raise HairjaxError(f"no image of {dataset.source} can be used: {reasons[0]}{advice}")
-        write_dataset(inputs, crop_paths, reasons, work, out)
-    except OSError as error:
-        raise HairjaxError(
-            f"cannot write to {out} ({error.strerror or error}): mend that, and run the same "
-            "command to resume"
-        ) from error
+    annotate(inputs, crop_paths, work)
+    reasons = skip_reasons(work)
+    if (reasons != "").all():
+        shutil.rmtree(work)
+        advice = "; without --aligned, prepare aligns photos" if inputs.options.aligned else ""
+        raise HairjaxError(f"no image of {dataset.source} can be used: {reasons[0]}{advice}")
+    write_dataset(inputs, crop_paths, reasons, work, out)
 
 
 def _check_destination(out: Path, source: str | Path) -> None:
