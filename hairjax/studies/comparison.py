@@ -1,0 +1,150 @@
+"""A table's numbers: means over seeds, and whether each row differs from the baseline."""
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from hairjax.scoring import Estimate, holm
+from hairjax.scoring.jackknife import LEVEL
+from hairjax.scoring.labels import ALL
+from hairjax.studies.layout import Row, Table
+from hairjax.studies.plan import Plan
+from hairjax.studies.published import Values, published_values
+from hairjax.studies.store import Cell, Outcome
+
+GAP = "gap"
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """A row's mean less the baseline's. The noises are standard errors."""
+
+    difference: float = np.nan
+    seed_noise: float = np.nan
+    test_noise: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    p_value: float = np.nan
+    borrows_variance: bool = False
+
+
+def compare(row: Sequence[Estimate], baseline: Sequence[Estimate]) -> Difference:
+    """Welch's test over seeds, with the paired jackknife over test subjects as a further variance.
+
+    A row with one seed is taken to vary as the baseline does. If the baseline has one seed too,
+    seed noise is unknown, and there is no verdict.
+    """
+    difference = _mean(row) - _mean(baseline)
+    test_noise = difference.standard_error
+    if len(baseline) < 2:
+        return Difference(difference.value, test_noise=test_noise)
+    borrows = len(row) < 2
+    # Each part is a variance with its degrees of freedom.
+    parts = [(_variance(baseline) * (1 / len(baseline) + borrows), len(baseline) - 1.0)]
+    if not borrows:
+        parts.append((_variance(row) / len(row), len(row) - 1.0))
+    seed_noise = np.sqrt(sum(variance for variance, _ in parts))
+    variances, freedoms = np.array([*parts, (test_noise**2, difference.degrees_of_freedom)]).T
+    error = np.sqrt(variances.sum())
+    if not error > 0:
+        return Difference(difference.value, seed_noise, test_noise)
+    freedom = error**4 / np.sum(variances**2 / freedoms)
+    half = error * special.stdtrit(freedom, (1 + LEVEL) / 2)
+    p_value = 2 * special.stdtr(freedom, -abs(difference.value) / error)
+    low, high = difference.value - half, difference.value + half
+    return Difference(difference.value, seed_noise, test_noise, low, high, p_value, borrows)
+
+
+def with_gaps(cells: Mapping[Cell, Estimate]) -> dict[Cell, Estimate]:
+    """One run's cells, and for each group its largest less its smallest d′ over pair types."""
+    result = {}
+    for group in dict.fromkeys(group for group, _ in cells):
+        typed = {cell: cells[cell] for cell in cells if cell[0] == group and cell[1] != ALL}
+        result |= typed
+        if len(typed) > 1:
+            ranked = sorted(typed.values(), key=lambda estimate: estimate.value)
+            result[group, GAP] = ranked[-1] - ranked[0]
+        if (group, ALL) in cells:
+            result[group, ALL] = cells[group, ALL]
+    return result
+
+
+def summarize(
+    table: Table,
+    plan: Plan,
+    outcomes: Mapping[str, Outcome],
+    estimates: Mapping[str, Mapping[Cell, Estimate]],
+) -> pd.DataFrame:
+    """A line for each row, group and pair type, from the runs that have finished."""
+    cells = dict.fromkeys(cell for run in estimates.values() for cell in run)
+    baseline = plan.names[table.baseline_row]
+
+    def sample(names: list[str], cell: Cell) -> list[Estimate]:
+        return [estimates[name][cell] for name in names if cell in estimates.get(name, ())]
+
+    lines = []
+    for row in table.rows:
+        names = plan.names[row]
+        published = _published(row, plan, outcomes)
+        for group, pair in cells:
+            ours, theirs = sample(names, (group, pair)), sample(baseline, (group, pair))
+            is_baseline = plan.runs[names[0]].recipe_name == plan.runs[baseline[0]].recipe_name
+            is_compared = ours and theirs and not is_baseline
+            paper_mean, paper_std = published.get((group.upper(), pair), (np.nan, np.nan))
+            lines.append(
+                {
+                    "section": row.section,
+                    "row": row.label,
+                    "x": row.x,
+                    "is_baseline": is_baseline,
+                    "group": group,
+                    "pair": pair,
+                    "seeds": len(ours),
+                    "planned_seeds": len(names),
+                    "mean": np.mean([one.value for one in ours]) if ours else np.nan,
+                    "std": np.sqrt(_variance(ours)) if len(ours) > 1 else np.nan,
+                    "paper_mean": paper_mean,
+                    "paper_std": paper_std,
+                    **dataclasses.asdict(compare(ours, theirs) if is_compared else Difference()),
+                }
+            )
+    return _with_verdicts(pd.DataFrame(lines))
+
+
+def _with_verdicts(lines: pd.DataFrame) -> pd.DataFrame:
+    # Unfinished rows count as compared, so that looking early does not lower the bar.
+    p_values = lines["p_value"].fillna(1).mask(lines["is_baseline"])
+    adjusted = p_values.groupby([lines["group"], lines["pair"]]).transform(holm)
+    adjusted = adjusted.mask(lines["p_value"].isna())
+    is_clear = adjusted < 1 - LEVEL
+    verdict = np.select(
+        [is_clear & (lines["difference"] > 0), is_clear, adjusted.notna()],
+        ["higher", "lower", "within noise"],
+        "",
+    )
+    return lines.assign(p_adjusted=adjusted, verdict=verdict)
+
+
+def _published(row: Row, plan: Plan, outcomes: Mapping[str, Outcome]) -> Values:
+    if any(outcome.is_synthetic for outcome in outcomes.values()):
+        return {}
+    sizes = [outcomes[name].images for name in plan.names[row] if name in outcomes]
+    run = plan.runs[plan.names[row][0]]
+    values = dict(published_values(run, sizes[0] if sizes else run.images))
+    for group in {group for group, _ in values}:
+        means = [mean for (other, _), (mean, _) in values.items() if other == group]
+        values[group, GAP] = round(max(means) - min(means), 2), np.nan
+    return values
+
+
+def _mean(estimates: Sequence[Estimate]) -> Estimate:
+    return functools.reduce(operator.add, estimates) / len(estimates)
+
+
+def _variance(estimates: Sequence[Estimate]) -> float:
+    return float(np.var([estimate.value for estimate in estimates], ddof=1))

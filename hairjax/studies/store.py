@@ -1,0 +1,140 @@
+"""A study's folder: who works on a run, and how the run ended."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+
+from hairjax import files
+from hairjax.errors import HairjaxError
+from hairjax.runs import folder as runs
+from hairjax.scoring import Estimate
+
+FORMAT_VERSION = 1
+TEST_SET = "test set"
+
+Status = Literal["finished", "failed", "trained", "started", "waiting"]
+Cell = tuple[str, str]
+"""A group and a pair type."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """What `result.json` says of an audited run.
+
+    Attributes:
+        inputs: the fingerprint of each thing that went into it.
+        warnings: what bears on whether to believe it. `notes` are the rest.
+        cells: the group, pair type and d′ of each cell.
+    """
+
+    inputs: dict[str, str]
+    description: str
+    images: int | None
+    is_synthetic: bool
+    test_set: str
+    warnings: list[str]
+    notes: list[str]
+    cells: list[dict]
+
+
+@dataclasses.dataclass(frozen=True)
+class Slot:
+    """One run's place. Training has `folder`; the study keeps its own files in `results`."""
+
+    workdir: Path
+    name: str
+
+    @property
+    def folder(self) -> Path:
+        return self.workdir / "runs" / self.name
+
+    @property
+    def results(self) -> Path:
+        return self.workdir / "results" / self.name
+
+    @property
+    def failure_file(self) -> Path:
+        return self.results / "failure.txt"
+
+    @property
+    def _record(self) -> Path:
+        return self.results / "result.json"
+
+    @property
+    def _shifts(self) -> Path:
+        return self.results / "jackknife.parquet"
+
+    @property
+    def status(self) -> Status:
+        if self._record.exists():
+            return "finished"
+        if self.failure_file.exists():
+            return "failed"
+        if runs.is_finished(self.folder):
+            return "trained"
+        return "started" if runs.is_run(self.folder) else "waiting"
+
+    @contextlib.contextmanager
+    def claim(self) -> Iterator[bool]:
+        """Hold the run against other launches. Yields False if one of them holds it."""
+        with contextlib.ExitStack() as stack:
+            try:
+                stack.enter_context(files.exclusive(self.results))
+                is_held = True
+            except files.FolderInUseError:
+                is_held = False
+            yield is_held
+
+    def finish(self, outcome: Outcome, estimates: list[Estimate]) -> None:
+        """Store an audit, with an estimate for each of its cells."""
+        shifts = pd.concat([e.shifts for e in estimates], keys=range(len(estimates)))
+        with files.atomic(self._shifts) as scratch:
+            shifts.rename_axis(["cell", "subject"]).reset_index(name="shift").to_parquet(scratch)
+        files.write_record(self._record, FORMAT_VERSION, dataclasses.asdict(outcome))
+
+    def fail(self, reason: str, details: str = "") -> None:
+        with files.atomic(self.failure_file) as scratch:
+            scratch.write_text(f"{' '.join(reason.split())}\n{details}", encoding="utf-8")
+
+    def reopen(self) -> None:
+        """Forget how the run ended. Its training is kept."""
+        self._record.unlink(missing_ok=True)
+        self.failure_file.unlink(missing_ok=True)
+
+    def failure(self) -> str:
+        """Why the run failed, in one line; empty if it did not."""
+        try:
+            return self.failure_file.read_text(encoding="utf-8").partition("\n")[0]
+        except FileNotFoundError:
+            return ""
+
+    def outcome(self) -> Outcome | None:
+        try:
+            fields = files.read_record(self._record, FORMAT_VERSION)
+            del fields["format_version"]
+            return Outcome(**fields)
+        except FileNotFoundError:
+            return None
+        except TypeError:
+            raise self._damaged() from None
+
+    def estimates(self, outcome: Outcome) -> dict[Cell, Estimate]:
+        """The cells of `outcome` in which d′ is defined."""
+        try:
+            shifts = pd.read_parquet(self._shifts).set_index("subject")
+        except (OSError, ValueError):
+            raise self._damaged() from None
+        return {
+            (cell["group"], cell["pair"]): Estimate(
+                cell["dprime"], shifts["shift"][shifts["cell"] == number]
+            )
+            for number, cell in enumerate(outcome.cells)
+            if cell["dprime"] is not None
+        }
+
+    def _damaged(self) -> HairjaxError:
+        return HairjaxError(f"{self.results} is damaged: delete it, and the run is audited again")

@@ -1,0 +1,91 @@
+"""Bring a study's runs to their end, and make its tables and figures."""
+
+import dataclasses
+import functools
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+
+import filelock
+import pandas as pd
+
+from hairjax.data.tables import write_table
+from hairjax.errors import HairjaxError
+from hairjax.report.study.writing import write_study_report
+from hairjax.studies.findings import Findings, gather_findings
+from hairjax.studies.plan import Plan
+from hairjax.studies.store import Slot
+from hairjax.studies.workers import run_locally
+
+logger = logging.getLogger(__name__)
+
+PLAN = "plan.csv"
+
+
+def write_plan(plan: Plan, workdir: str | Path) -> pd.DataFrame:
+    """The dry run: write `plan.csv`, reading no data."""
+    table = plan.table()
+    write_table(table, Path(workdir) / PLAN)
+    return table
+
+
+def run_study(plan: Plan, workdir: str | Path) -> Findings:
+    """Train and audit on this machine whatever is not finished, then write the report."""
+    plan, tasks = _launch(plan, Path(workdir))
+    run_locally(tasks)
+    return report_study(plan, workdir)
+
+
+def submit_study(plan: Plan, workdir: str | Path, options: Mapping[str, str]) -> str | None:
+    """Queue whatever is not finished on Slurm, and return the job's id; None if nothing is left.
+
+    The last job to end writes the report.
+    """
+    from hairjax.workflows.study import slurm
+
+    executor = slurm.make_executor(Path(workdir), options)
+    plan, tasks = _launch(plan, Path(workdir))
+    pending = [task for task in tasks if task.is_pending]
+    if not pending:
+        return None
+    afterwards = functools.partial(_report_if_last, plan, Path(workdir), pending)
+    return slurm.submit(executor, pending, afterwards)
+
+
+def report_study(plan: Plan, workdir: str | Path) -> Findings:
+    """Write the tables, figures and report from the runs that have finished. It needs no data."""
+    workdir = Path(workdir)
+    if not any(Slot(workdir, name).results.is_dir() for name in plan.runs):
+        raise HairjaxError(
+            f"{workdir} holds no run of this study: give the --workdir and flags of its launch"
+        )
+    # Reading under the lock keeps one launch from replacing another's report with an older view.
+    with filelock.FileLock(workdir / ".report.lock"):
+        findings = gather_findings(plan, workdir)
+        write_study_report(findings, workdir)
+    return findings
+
+
+def _launch(plan: Plan, workdir: Path) -> tuple[Plan, list]:
+    """Check the data against the runs in `workdir`, and only then change anything of theirs."""
+    from hairjax.workflows.study.inputs import prepare_tasks
+
+    tasks = prepare_tasks(plan, workdir)
+    for task in tasks:
+        task.refuse_other_data()
+    for task in tasks:
+        task.slot.results.mkdir(parents=True, exist_ok=True)
+        task.reopen()
+    runs = {
+        name: dataclasses.replace(run, images=task.run.images)
+        for (name, run), task in zip(plan.runs.items(), tasks, strict=True)
+    }
+    plan = dataclasses.replace(plan, runs=runs)
+    write_plan(plan, workdir)
+    logger.info(f"{sum(task.is_pending for task in tasks)} of {len(tasks)} runs are left to do.")
+    return plan, tasks
+
+
+def _report_if_last(plan: Plan, workdir: Path, tasks: list) -> None:
+    if not any(task.is_pending for task in tasks):
+        report_study(plan, workdir)

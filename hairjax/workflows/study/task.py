@@ -1,0 +1,123 @@
+"""One run of a study, as any process may take it up."""
+
+import dataclasses
+import logging
+import traceback
+
+from hairjax.errors import HairjaxError
+from hairjax.report.audit.evaluation import Evaluation
+from hairjax.runs import folder as runs
+from hairjax.scoring.labels import ALL
+from hairjax.studies.plan import Run
+from hairjax.studies.store import TEST_SET, Outcome, Slot
+from hairjax.workflows import train_inputs
+from hairjax.workflows.evaluate import evaluate
+from hairjax.workflows.train import train
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """A run whose data has been checked. `inputs` holds the fingerprint of each thing it reads."""
+
+    slot: Slot
+    run: Run
+    inputs: dict[str, str]
+
+    @property
+    def is_pending(self) -> bool:
+        status = self.slot.status
+        return status in ("waiting", "started") or (status == "trained" and TEST_SET in self.inputs)
+
+    @property
+    def is_taken(self) -> bool:
+        with self.slot.claim() as is_held:
+            return not is_held
+
+    def refuse_other_data(self) -> None:
+        """A finished run is skipped, so nothing else would notice that its data has changed."""
+        outcome = self.slot.outcome()
+        for name, fingerprint in self.inputs.items():
+            if outcome and name != TEST_SET and outcome.inputs.get(name) != fingerprint:
+                raise HairjaxError(
+                    f"{self.slot.folder} was trained on a different {name}, and a study must not "
+                    "mix the two: restore the data, or choose another --workdir"
+                )
+
+    def reopen(self) -> None:
+        """Let a failed run try again, and have a finished one audited anew if it may be stale."""
+        outcome = self.slot.outcome()
+        if outcome is None and not self.slot.failure():
+            return
+        # A checkpoint may have been replaced. If not, its embeddings are reused.
+        if (
+            outcome
+            and self.run.checkpoint is None
+            and self.inputs.items() <= outcome.inputs.items()
+        ):
+            return
+        with self.slot.claim() as is_held:
+            if is_held:
+                self.slot.reopen()
+
+    def attempt(self, heading: str = "") -> None:
+        """Train and audit, unless that is done or being done. A failure is recorded, not raised."""
+        with self.slot.claim() as is_held:
+            if not is_held or not self.is_pending:
+                return
+            logger.info(f"\n{heading}{self.run.name}")
+            try:
+                self._complete()
+                if self.is_pending:
+                    raise HairjaxError("its test set has gone since the launch: restore it")
+            except Exception as error:
+                is_explained = isinstance(error, HairjaxError | OSError)
+                reason = str(error) if is_explained else f"{type(error).__name__}: {error}"
+                self.fail(reason, traceback.format_exc())
+
+    def fail(self, reason: str, details: str = "") -> None:
+        logger.warning(f"{self.run.name} failed: {reason}")
+        self.slot.fail(reason, details)
+
+    def _complete(self) -> None:
+        config, folder = self.run.config, self.slot.folder
+        if self.run.checkpoint is None:
+            audit = train(config, folder).audit
+        elif (test_set := train_inputs.open_test_set(config.eval)) is not None:
+            audit = evaluate(
+                test_set,
+                models=[self.run.checkpoint],
+                out=folder / runs.EVALUATION,
+                flip=config.eval.flip,
+                dprime_only=config.eval.dprime_only,
+                color=self.run.color,
+            )
+        else:
+            audit = None
+        if audit is not None:
+            self.slot.finish(self._outcome(audit), audit.estimates)
+
+    def _outcome(self, audit: Evaluation) -> Outcome:
+        cells = audit.dprime[["group", "pair", "dprime", "caveat"]].astype(object)
+        notes = [note for note in audit.notes if note not in audit.warnings]
+        notes += [
+            f"{'' if group == ALL else group} {pair}: {caveat}.".strip()
+            for group, pair, _, caveat in cells.to_numpy()
+            if caveat
+        ]
+        # Without the run's name, a warning that holds for many runs can be given once.
+        name = self.run.name
+        warnings = [
+            w.replace(f"{name}: It", name).replace(name, "A matcher") for w in audit.warnings
+        ]
+        return Outcome(
+            inputs=self.inputs,
+            description=audit.models[0].description,
+            images=self.run.images,
+            is_synthetic=audit.is_synthetic,
+            test_set=f"{audit.data.name}: {audit.data.description}",
+            warnings=warnings,
+            notes=notes,
+            cells=cells.where(cells.notna(), None).drop(columns="caveat").to_dict("records"),
+        )
