@@ -132,8 +132,8 @@ def _choose_color(
     if given:
         return given, "as given"
     raise HairjaxError(
-        "it does not say whether it takes RGB or BGR: pass --color rgb (usual for CVLface) or "
-        "--color bgr (the original AdaFace), or keep CVLface's model.yaml beside it"
+        "it does not say whether it takes RGB or BGR: keep CVLface's model.yaml beside it, or set "
+        "--color (in training, --model.init_color) to rgb (usual for CVLface) or bgr (AdaFace)"
     )
 
 
