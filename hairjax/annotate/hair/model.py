@@ -104,13 +104,14 @@ def load_hair_model(path: str | Path | None = None) -> HairModel:
             f"{FORMAT_VERSION}: upgrade hairjax"
         )
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
-    if shapes != _expected_shapes() or not all(np.isfinite(t).all() for t in tensors.values()):
+    if shapes != variable_shapes() or not all(np.isfinite(t).all() for t in tensors.values()):
         raise unusable
     variables = jax.device_put(unflatten_dict(tensors, sep="/"))
     return HairModel(variables, hashlib.sha256(path.read_bytes()).hexdigest()[:16])
 
 
-def _expected_shapes() -> dict[str, tuple[int, ...]]:
+def variable_shapes() -> dict[str, tuple[int, ...]]:
+    """The name and shape of every tensor in a model file."""
     variables = jax.eval_shape(
         lambda: HairNetwork().init(jax.random.key(0), jnp.zeros((1, SIZE, SIZE, 3)))
     )

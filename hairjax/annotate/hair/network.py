@@ -15,9 +15,12 @@ ATTRIBUTES = ("no_beard", "no_mustache", "shadow", "male")
 
 
 class Outputs(NamedTuple):
+    """The logits, and the features behind them, which training matches to a teacher's."""
+
     attribute_logits: Float[Array, "n 4"]
     mask_logits: Float[Array, "n 112 112"]
-    features: Float[Array, "n 14 14 c"]
+    pooled: Float[Array, "n 256"]
+    features: Float[Array, "n 14 14 64"]
 
 
 def standardize(images: Float[Array, "n 112 112 3"]) -> Float[Array, "n 112 112 3"]:
@@ -63,5 +66,6 @@ class HairNetwork(nn.Module):
         return Outputs(
             attribute_logits=nn.Dense(len(ATTRIBUTES))(pooled),
             mask_logits=jax.image.resize(mask, (len(mask), SIZE, SIZE), "bilinear"),
+            pooled=pooled,
             features=features,
         )

@@ -1,0 +1,182 @@
+import cv2
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+
+from hair_training import dinov2
+from hair_training.__main__ import main
+from hair_training.distortions import distort
+from hair_training.faces import read_faces
+from hair_training.labels import NO_BEARD, NO_MUSTACHE, STYLES, TARGETS, read_labels
+from hair_training.masks import refine
+from hair_training.measure import scores
+from hair_training.pastes import make_pastes
+from hair_training.seeds import seeds
+from hairjax.annotate.hair import load_hair_model
+from hairjax.data import open_dataset, write_synthetic
+from hairjax.data.hair_rule import hair_labels
+from hairjax.errors import HairjaxError
+
+MANIFEST = pd.DataFrame({"path": ["a/1.jpg", "a/2.jpg", "b/3.jpg", "c/4.jpg"], "sex": [*"MMFM"]})
+FH37K = (
+    "image_id,Clean_shaven,Side_to_side,Beard_area-Info_not_vis,5_o_clock_shadow,"
+    "Bread_length-Info_not_vis,Mustache-None,Mustache-Info_not_vis\r\n"
+)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    """Cartoon faces, with `labels.csv` for those that are CS or FH."""
+    folder = write_synthetic(tmp_path_factory.mktemp("faces"), 8, 3)
+    manifest = open_dataset(folder).manifest
+    styles = manifest["hair"].map({"CS": "clean", "FH": "full"})
+    labels = pd.DataFrame({"image_id": manifest["path"], "style": styles}).dropna()
+    labels.to_csv(folder / "labels.csv", index=False)
+    return folder
+
+
+def test_styles_land_where_the_rule_puts_them():
+    classes = pd.Series(hair_labels(*STYLES.to_numpy().T[:3]), STYLES.index)
+    assert classes[classes != ""].to_dict() == {"clean": "CS", "goatee": "FH", "full": "FH"}
+
+
+def test_fh37k_labels_leave_hidden_parts_and_unlisted_men_unknown(tmp_path):
+    (tmp_path / "labels.csv").write_text(FH37K + "2.jpg,0,0,1,0,1,1,0\r\n1.jpg,0,1,0,1,0,0,0\r\n")
+    targets = read_labels(tmp_path / "labels.csv", MANIFEST)[list(TARGETS)]
+    nan = np.nan
+    expected = [[0, 0, 1, 1, 1], [nan, 1, nan, 1, nan], [1, 1, 0, 0, 0], [nan, nan, nan, 1, nan]]
+    np.testing.assert_array_equal(targets, expected)
+
+
+def test_the_published_fh37k_file_is_read(shared):
+    path = shared / "data/formats/fh37k_annotations.csv"
+    table = pd.read_csv(path)
+    labels = read_labels(path, pd.DataFrame({"path": table["image_id"]}))
+    assert (labels["no_beard"] == 1).tolist() == (table["Clean_shaven"] == 1).tolist()
+    assert (labels["no_mustache"] == 1).tolist() == (table["Mustache-None"] == 1).tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image_id,style\n1.jpg,bushy\n",
+        "image_id,style\n9.jpg,full\n",
+        "image_id,style\n1.jpg,full\n1.jpg,clean\n",
+        "image_id,beard\n1.jpg,1\n",
+        FH37K + "1.jpg,-1,1,0,1,0,0,0\r\n",
+    ],
+)
+def test_bad_labels_are_refused(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text)
+    with pytest.raises(HairjaxError, match=r"labels\.csv"):
+        read_labels(tmp_path / "labels.csv", MANIFEST)
+
+
+def test_a_mask_folder_is_matched_by_name_and_checked(folder, tmp_path):
+    dataset = open_dataset(folder)
+    path = (tmp_path / dataset.manifest["path"][4]).with_suffix(".png")
+    path.parent.mkdir(parents=True)
+    cv2.imwrite(path, np.tri(112, dtype=np.uint8) * 255)
+    faces = read_faces(dataset, folder / "labels.csv", tmp_path)
+    assert np.flatnonzero(faces.has_mask).tolist() == [4]
+    np.testing.assert_array_equal(faces.masks[4], np.tri(112))
+    cv2.imwrite(path, np.tri(512, dtype=np.uint8) * 255)
+    with pytest.raises(HairjaxError, match="masks of the aligned crops"):
+        read_faces(dataset, folder / "labels.csv", tmp_path)
+
+
+def test_dinov2_matches_transformers(tiny_dinov2):
+    # From transformers 4.57's Dinov2Model, with the same checkpoint and image.
+    expected = [
+        [0.7816, 0.5566, 0.216, 0.2691],
+        [0.1802, 0.3813, 0.0392, -0.2957],
+        [0.3567, 0.4687, 0.7334, -0.2029],
+    ]
+    image = np.random.RandomState(1).randint(0, 256, (1, 42, 42, 3))
+    tokens = jax.jit(dinov2.encode)(dinov2.read_dinov2(tiny_dinov2, grid=3), image)
+    np.testing.assert_allclose(np.asarray(tokens)[0, [0, 2, 9], :4], expected, atol=3e-3)
+
+
+def test_seeds_agree_with_the_drawn_beards(folder):
+    bearded = open_dataset(folder).where(["hair=FH"])
+    rows = range(len(bearded))
+    found = [seeds(points, True, True, True) for points in bearded.landmarks(rows)]
+    (sure, possible), drawn = np.stack(found, axis=1), bearded.masks(rows)
+    assert drawn[sure].mean() > 0.85
+    assert possible[drawn].mean() > 0.85
+
+
+def test_refining_moves_an_edge_onto_the_change_of_colour():
+    hair = np.zeros((112, 112), bool)
+    hair[82:, :] = True
+    logits = np.linspace(-8, 2, 28)[:, None].repeat(28, axis=1)  # Crosses zero at row 88.
+    colours = np.where(hair[..., None], [20.0, 0, 0], [70.0, 15, 15])
+    everywhere = np.ones_like(hair)
+    mask = np.asarray(jax.jit(refine)(logits, colours, everywhere, everywhere))
+    assert mask[83:].all() and not mask[:81].any()
+
+
+def test_distortions_move_the_mask_with_the_image():
+    mask = np.zeros((112, 112), np.float32)
+    mask[72:96, 24:52] = 1
+    image = np.dstack([60 + 120 * mask] * 3).astype(np.uint8)
+    keys = jax.random.split(jax.random.key(0), 16)
+    images, masks = jax.device_get(jax.jit(jax.vmap(distort, (0, None, None)))(keys, image, mask))
+    assert 0 < (masks[:, 84, 38] > 0.5).sum() < 16  # Some are mirrored.
+    for pixels, moved in zip(images.mean(axis=-1), masks, strict=True):
+        rim = (cv2.dilate(np.uint8(moved > 0), np.ones((5, 5))) > 0) & (moved == 0)
+        assert pixels[moved > 0.9].mean() > 1.3 * pixels[rim].mean()
+
+
+def test_pastes_are_labelled_by_what_they_show(folder):
+    dataset = open_dataset(folder)
+    faces = read_faces(dataset, folder / "labels.csv")
+    images = faces.images.copy()
+    masks = dataset.masks(range(len(dataset)))
+    images[masks] = [0, 0, 200]
+    pastes = make_pastes(faces._replace(images=images, masks=masks), 40, batch_size=8)
+    red, _, blue = np.moveaxis(pastes.images.astype(int), -1, 0)
+    is_dyed = blue > 3 * red + 20
+    assert is_dyed[pastes.masks].mean() > 0.9
+    assert set(map(tuple, pastes.targets[:, :2])) == {(0, 0), (0, 1), (1, 0), (1, 1)}
+    for target, points, dyed in zip(pastes.targets, pastes.landmarks, is_dyed, strict=True):
+        for column, style in [
+            (NO_BEARD, (True, False, False)),
+            (NO_MUSTACHE, (False, True, False)),
+        ]:
+            assert (dyed[seeds(points, *style)[0]].mean() < 0.3) == target[column]
+
+
+def test_scores_count_a_face_that_is_neither_against_precision():
+    result = scores(pd.Series(["CS", "CS", "", "FH"]), pd.Series(["CS", "", "CS", "FH"]))
+    assert result["CS precision"] == result["CS recall"] == "0.500 (1/2; 0.09 to 0.91)"
+    assert result["FH recall"] == "1.000 (1/1; 0.21 to 1.00)"
+
+
+def test_training_writes_a_model_that_loads_and_measures(folder, tiny_dinov2, tmp_path, capsys):
+    data = ["--data", str(folder), "--labels", str(folder / "labels.csv")]
+    sizes = ["--teacher-steps=2", "--student-steps=2", "--batch-size=2"]
+    main(["train", *data, *sizes, f"--backbone={tiny_dinov2}", f"--out={tmp_path}"])
+    assert pd.read_csv(tmp_path / "teacher.csv")["shadow"].max() < 0.5  # No face has stubble.
+    variables = load_hair_model(tmp_path / "weights.safetensors").variables
+    assert all(np.any(leaf) for leaf in jax.tree.leaves(variables))  # Biases start at zero.
+
+    main(["measure", *data, f"--model={tmp_path / 'weights.safetensors'}"])
+    bearded = (open_dataset(folder).manifest["hair"] == "FH").sum()
+    assert f"/{bearded};" in capsys.readouterr().out
+
+
+def test_a_wrong_backbone_is_one_line(folder, tmp_path, capsys):
+    labels = folder / "labels.csv"
+    with pytest.raises(SystemExit, match="2"):
+        main(
+            [
+                "train",
+                f"--data={folder}",
+                f"--labels={labels}",
+                f"--backbone={labels}",
+                f"--out={tmp_path}",
+            ]
+        )
+    assert "labels.csv is not a DINOv2 checkpoint" in capsys.readouterr().err
