@@ -5,10 +5,13 @@ import functools
 from typing import Any, Literal
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from hairjax.models.layers import BatchNorm, Conv, PReLU, kaiming_fan_out, precision_for
+from hairjax.models.convolution import precision_for
+from hairjax.models.layers import STARTING_VALUES, BatchNorm, Conv, Slopes, kaiming_fan_out
 
 IMAGE_SIZE = 112
 BLOCKS_BY_DEPTH = {
@@ -57,8 +60,8 @@ class Block(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n h w c"]) -> Float[Array, "n h2 w2 width"]:
         y = self.norm(name="norm_in")(x)
-        y = self.norm(name="norm1")(Conv(self.width, name="conv1")(y))
-        y = PReLU(name="prelu")(y)
+        y = Conv(self.width, name="conv1")(y)
+        y = self.norm(name="norm1")(y, Slopes(name="prelu")(self.width))
         y = self.norm(name="norm2")(Conv(self.width, stride=self.stride, name="conv2")(y))
         shortcut = x[:, :: self.stride, :: self.stride]
         if self.project:
@@ -92,8 +95,8 @@ class Backbone(nn.Module):
         norm = functools.partial(BatchNorm, train=train, axis_name=self.axis_name)
 
         x = (images.astype(jnp.float32) / 127.5 - 1).astype(self.dtype)
-        x = norm(name="stem_norm")(Conv(architecture.widths[0], name="stem_conv")(x))
-        x = PReLU(name="stem_prelu")(x)
+        x = Conv(architecture.widths[0], name="stem_conv")(x)
+        x = norm(name="stem_norm")(x, Slopes(name="stem_prelu")(x.shape[-1]))
         layout = [
             (width, index == 0)
             for width, count in zip(architecture.widths, architecture.blocks, strict=True)
@@ -114,3 +117,17 @@ class Backbone(nn.Module):
             name="dense",
         )
         return norm(affine=is_insightface, name="embedding_norm")(dense(x.reshape(len(x), -1)))
+
+
+def initial_variables(architecture: Architecture, rng: np.random.RandomState) -> dict[str, Any]:
+    """What `Backbone.init` draws, but in NumPy: compiling its random draws takes many seconds."""
+    images = jax.ShapeDtypeStruct((1, IMAGE_SIZE, IMAGE_SIZE, 3), jnp.uint8)
+    shapes = jax.eval_shape(lambda x: Backbone(architecture).init(jax.random.key(0), x), images)
+
+    def draw(path: tuple, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
+        if path[-1].key != "kernel":
+            return np.full(leaf.shape, STARTING_VALUES[path[-1].key], np.float32)
+        fan_out = leaf.size / leaf.shape[-2]
+        return rng.normal(0, np.sqrt(2 / fan_out), leaf.shape).astype(np.float32)
+
+    return jax.tree.map_with_path(draw, shapes)

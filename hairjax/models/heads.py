@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, Int
 
 from hairjax.config import Head
@@ -19,13 +20,14 @@ class NormStats(NamedTuple):
     std: Float[Array, ""]
 
 
-def initial_norm_stats() -> NormStats:
-    return NormStats(jnp.float32(20), jnp.float32(100))
+INITIAL_NORM_STATS = (20.0, 100.0)
 
 
-def initial_kernel(key: Array, embedding_size: int, classes: int) -> Float[Array, "d classes"]:
-    kernel = jax.random.uniform(key, (embedding_size, classes), minval=-1, maxval=1)
-    return kernel / jnp.linalg.norm(kernel, axis=0)
+def initial_kernel(
+    rng: np.random.RandomState, embedding_size: int, classes: int
+) -> Float[np.ndarray, "d classes"]:
+    kernel = rng.uniform(-1, 1, (embedding_size, classes)).astype(np.float32)
+    return kernel / np.linalg.norm(kernel, axis=0)
 
 
 def margin_logits(

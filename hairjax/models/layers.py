@@ -1,26 +1,27 @@
 """Layers with PyTorch's conventions, where Flax's own differ from them."""
 
+import functools
 import math
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from hairjax.models.convolution import convolve
+
 NORM_EPSILON = 1e-5
 NORM_MOMENTUM = 0.9
+STARTING_VALUES = {"mean": 0.0, "var": 1.0, "scale": 1.0, "bias": 0.0, "slope": 0.25}
+
+Values = Float[Array, "... c"]
+PerChannel = Float[Array, " c"]
 
 kaiming_fan_out = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
 
 
-def precision_for(dtype: Any) -> str:
-    """Unless asked for the highest precision, a GPU multiplies float32 with 10 bits of mantissa."""
-    return "highest" if jnp.dtype(dtype) == jnp.float32 else "default"
-
-
 class Conv(nn.Module):
-    """A convolution with no bias, padded equally on all sides (unlike "SAME" at stride 2)."""
+    """A convolution with no bias."""
 
     features: int
     size: int = 3
@@ -29,53 +30,103 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: Float[Array, "n h w c"]) -> Float[Array, "n h2 w2 features"]:
         shape = (self.size, self.size, x.shape[-1], self.features)
-        kernel = self.param("kernel", kaiming_fan_out, shape)
-        pad = self.size // 2
-        return jax.lax.conv_general_dilated(
-            x,
-            kernel.astype(x.dtype),
-            (self.stride, self.stride),
-            [(pad, pad), (pad, pad)],
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-            precision=precision_for(x.dtype),
+        return convolve(
+            x, self.param("kernel", kaiming_fan_out, shape).astype(x.dtype), self.stride
         )
 
 
-class PReLU(nn.Module):
-    """A leaky ReLU with one learned slope per channel."""
+class Slopes(nn.Module):
+    """PReLU's slope for each channel. `BatchNorm` applies them, in its own pass over the data."""
 
     @nn.compact
-    def __call__(self, x: Float[Array, "... c"]) -> Float[Array, "... c"]:
-        slope = self.param("slope", nn.initializers.constant(0.25), (x.shape[-1],))
-        return jnp.where(x > 0, x, slope.astype(x.dtype) * x)
+    def __call__(self, channels: int) -> PerChannel:
+        return self.param("slope", nn.initializers.constant(STARTING_VALUES["slope"]), (channels,))
 
 
 class BatchNorm(nn.Module):
-    """Batch normalisation over all devices, whose running variance is the unbiased one."""
+    """Batch normalisation over all devices, then PReLU if it is given slopes."""
 
     train: bool
     axis_name: str | None = None
     affine: bool = True
 
     @nn.compact
-    def __call__(self, x: Float[Array, "... c"]) -> Float[Array, "... c"]:
+    def __call__(self, x: Values, slopes: PerChannel | None = None) -> Values:
         shape = (x.shape[-1],)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape)
-        scale = self.param("scale", nn.initializers.ones, shape) if self.affine else 1.0
-        bias = self.param("bias", nn.initializers.zeros, shape) if self.affine else 0.0
-        mean, var = running_mean.value, running_var.value
-        wide = x.astype(jnp.float32)
-        if self.train:
-            axes = tuple(range(x.ndim - 1))
-            moments = (wide.mean(axes), jnp.square(wide).mean(axes))
-            count = math.prod(x.shape[:-1])
-            if self.axis_name:
-                moments = jax.lax.pmean(moments, self.axis_name)
-                count *= jax.lax.axis_size(self.axis_name)
-            mean, var = moments[0], jnp.maximum(moments[1] - moments[0] ** 2, 0)
-            running_mean.value += (1 - NORM_MOMENTUM) * (mean - running_mean.value)
-            running_var.value += (1 - NORM_MOMENTUM) * (
-                var * count / (count - 1) - running_var.value
-            )
-        return ((wide - mean) * (scale * jax.lax.rsqrt(var + NORM_EPSILON)) + bias).astype(x.dtype)
+        scale, bias = jnp.ones(shape), jnp.zeros(shape)
+        if self.affine:
+            scale = self.param("scale", nn.initializers.ones, shape)
+            bias = self.param("bias", nn.initializers.zeros, shape)
+        if not self.train:
+            return _normalize(x, running_mean.value, running_var.value, scale, bias, slopes)
+
+        mean, var = _moments(jax.lax.stop_gradient(x), self.axis_name)
+        count = math.prod(x.shape[:-1]) * (
+            jax.lax.axis_size(self.axis_name) if self.axis_name else 1
+        )
+        unbiased = var * (count / (count - 1))
+        running_mean.value += (1 - NORM_MOMENTUM) * (mean - running_mean.value)
+        running_var.value += (1 - NORM_MOMENTUM) * (unbiased - running_var.value)
+        return _normalize_batch(self.axis_name, x, mean, var, scale, bias, slopes)
+
+
+def _moments(x: Values, axis_name: str | None) -> tuple[PerChannel, PerChannel]:
+    wide = x.astype(jnp.float32)
+    mean, square = _pooled((_channel_mean(wide), _channel_mean(wide * wide)), axis_name)
+    return mean, jnp.maximum(square - mean**2, 0)
+
+
+def _normalize(
+    x: Values,
+    mean: PerChannel,
+    var: PerChannel,
+    scale: PerChannel,
+    bias: PerChannel,
+    slopes: PerChannel | None,
+) -> Values:
+    gain = scale * jax.lax.rsqrt(var + NORM_EPSILON)
+    y = x.astype(jnp.float32) * gain + (bias - mean * gain)
+    return (y if slopes is None else jnp.where(y > 0, y, slopes * y)).astype(x.dtype)
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
+def _normalize_batch(axis_name: str | None, *inputs: Array | None) -> Values:
+    """`_normalize`, differentiated as if `mean` and `var` were computed here from `x`.
+
+    Written out, the gradient keeps only `x`, in the trunk's precision, and reads it twice.
+    """
+    return _normalize(*inputs)  # type: ignore[arg-type]
+
+
+def _normalize_batch_backward(axis_name: str | None, inputs: tuple, cotangent: Values) -> tuple:
+    x, mean, var, scale, bias, slopes = inputs
+    count = math.prod(x.shape[:-1])
+    wide, cotangent = x.astype(jnp.float32), cotangent.astype(jnp.float32)
+    inverse_std = jax.lax.rsqrt(var + NORM_EPSILON)
+    for_slopes = None
+    if slopes is not None:
+        y = _normalize(wide, mean, var, scale, bias, None)
+        for_slopes = count * _channel_mean(cotangent * jnp.minimum(y, 0))
+        cotangent = jnp.where(y > 0, cotangent, slopes * cotangent)
+    local = _channel_mean(cotangent), _channel_mean(cotangent * (wide - mean)) * inverse_std
+    along_bias, along_scale = _pooled(local, axis_name)
+    for_x = (cotangent - along_bias - (wide - mean) * (inverse_std * along_scale)) * (
+        scale * inverse_std
+    )
+    return for_x.astype(x.dtype), None, None, count * local[1], count * local[0], for_slopes
+
+
+_normalize_batch.defvjp(lambda _, *inputs: (_normalize(*inputs), inputs), _normalize_batch_backward)
+
+
+def _channel_mean(x: Values) -> PerChannel:
+    return x.mean(axis=tuple(range(x.ndim - 1)))
+
+
+def _pooled(means: tuple[Array, Array], axis_name: str | None) -> tuple[Array, Array]:
+    # Even on one device a collective is an operation of its own, which stops XLA's fusion.
+    if axis_name is None or jax.lax.axis_size(axis_name) == 1:
+        return means
+    return jax.lax.pmean(means, axis_name)

@@ -93,5 +93,5 @@ def test_the_step_lowers_for_cuda(dtype, name):
     assert all(set(re.findall(r"x(\w?f\d+)>", line)) == {name} for line in convolutions)
     assert "tensor<8x11xf32>" in text
     assert "x11xbf16>" not in text
-    assert "tensor<36x" not in text, "Winograd's products are for CPUs alone"
+    assert not re.search(r"dot_general.*tensor<36x", text), "Winograd's products are for CPUs alone"
     assert "callback" not in text
