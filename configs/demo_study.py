@@ -5,15 +5,16 @@ hairjax study --config demo_study
 
 import dataclasses
 
-from hairjax.config import Augment, Config, Data, Design, Eval, Model, Optim
+from hairjax.config import Augment, Config, Data, Design, Eval, Model, Optim, Run
 from hairjax.studies import Figure, Row, Study, paper
 
 whole = Config(
     data=Data(path="synthetic"),
     model=Model(depth=10, widths=(4, 8, 16, 32), embedding_size=32, dropout=0.1),
-    optim=Optim(batch_size=32, epochs=5, warmup_epochs=0.5, steps=100),
+    optim=Optim(batch_size=32, steps=50),
     augment=Augment(donor_min_area=0.05),
     eval=Eval(path="synthetic", dprime_only=True),
+    run=Run(checkpoint_every=50),
 )
 controlled = dataclasses.replace(whole, design=Design("within", 2, men=84, women=28, images=4))
 

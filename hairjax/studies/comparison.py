@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import optimize, special
 
 from hairjax.scoring import Estimate, holm
 from hairjax.scoring.jackknife import LEVEL
@@ -18,6 +18,7 @@ from hairjax.studies.published import Values, published_values
 from hairjax.studies.store import Cell, Outcome
 
 GAP = "gap"
+_SMALLEST_P = 1e-15
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,35 +35,48 @@ class Difference:
 
 
 def compare(row: Sequence[Estimate], baseline: Sequence[Estimate]) -> Difference:
-    """Welch's test over seeds, with the paired jackknife over test subjects as a further variance.
+    """Welch's test over seeds, widened by the paired jackknife over test subjects.
 
     A row with one seed is taken to vary as the baseline does. If the baseline has one seed too,
     seed noise is unknown, and there is no verdict.
     """
     difference = _mean(row) - _mean(baseline)
-    test_noise = difference.standard_error
+    value, test_noise = difference.value, difference.standard_error
     if len(baseline) < 2:
-        return Difference(difference.value, test_noise=test_noise)
-    borrows = len(row) < 2
-    # Each part is a variance with its degrees of freedom.
-    parts = [(_variance(baseline) * (1 / len(baseline) + borrows), len(baseline) - 1.0)]
-    if not borrows:
-        parts.append((_variance(row) / len(row), len(row) - 1.0))
-    seed_noise = np.sqrt(sum(variance for variance, _ in parts))
-    variances, freedoms = np.array([*parts, (test_noise**2, difference.degrees_of_freedom)]).T
-    error = np.sqrt(variances.sum())
-    if not error > 0:
-        return Difference(difference.value, seed_noise, test_noise)
-    freedom = error**4 / np.sum(variances**2 / freedoms)
-    half = error * special.stdtrit(freedom, (1 + LEVEL) / 2)
-    p_value = 2 * special.stdtr(freedom, -abs(difference.value) / error)
-    low, high = difference.value - half, difference.value + half
-    return Difference(difference.value, seed_noise, test_noise, low, high, p_value, borrows)
+        return Difference(value, test_noise=test_noise)
+    seed_noise, seed_freedom = _seed_noise(row, baseline)
+    if not seed_noise + test_noise > 0:
+        return Difference(value, seed_noise, test_noise)
+
+    def margin(p: float) -> float:
+        # Each noise keeps its own quantile, as in Banerjee's interval. Pooled degrees of freedom
+        # would trust a few seeds that agree by chance, and mark several times too many rows.
+        quantiles = special.stdtrit([seed_freedom, difference.degrees_of_freedom], p / 2)
+        return float(np.hypot(*quantiles * [seed_noise, test_noise]))
+
+    p_value = _SMALLEST_P
+    if margin(p_value) > abs(value):
+        excess = lambda power: margin(10**power) - abs(value)  # noqa: E731
+        p_value = 10 ** optimize.brentq(excess, np.log10(_SMALLEST_P), 0) if value else 1.0
+    half = margin(1 - LEVEL)
+    return Difference(
+        value, seed_noise, test_noise, value - half, value + half, p_value, len(row) < 2
+    )
+
+
+def _seed_noise(row: Sequence[Estimate], baseline: Sequence[Estimate]) -> tuple[float, float]:
+    """The standard error of the difference over seeds, and its degrees of freedom."""
+    theirs = _variance(baseline) / len(baseline)
+    if len(row) < 2:
+        return np.sqrt(theirs + _variance(baseline)), len(baseline) - 1
+    ours = _variance(row) / len(row)
+    unevenness = ours**2 / (len(row) - 1) + theirs**2 / (len(baseline) - 1)
+    return np.sqrt(ours + theirs), (ours + theirs) ** 2 / unevenness if unevenness else 1
 
 
 def with_gaps(cells: Mapping[Cell, Estimate]) -> dict[Cell, Estimate]:
     """One run's cells, and for each group its largest less its smallest d′ over pair types."""
-    result = {}
+    result: dict[Cell, Estimate] = {}
     for group in dict.fromkeys(group for group, _ in cells):
         typed = {cell: cells[cell] for cell in cells if cell[0] == group and cell[1] != ALL}
         result |= typed
@@ -133,8 +147,10 @@ def _with_verdicts(lines: pd.DataFrame) -> pd.DataFrame:
 def _published(row: Row, plan: Plan, outcomes: Mapping[str, Outcome]) -> Values:
     if any(outcome.is_synthetic for outcome in outcomes.values()):
         return {}
-    sizes = [outcomes[name].images for name in plan.names[row] if name in outcomes]
     run = plan.runs[plan.names[row][0]]
+    # Any finished run on the same data knows its real size.
+    alike = [plan.runs[name] for name in outcomes if plan.runs[name].images == run.images]
+    sizes = [outcomes[one.name].images for one in alike if one.config.data == run.config.data]
     values = dict(published_values(run, sizes[0] if sizes else run.images))
     for group in {group for group, _ in values}:
         means = [mean for (other, _), (mean, _) in values.items() if other == group]

@@ -53,16 +53,18 @@ def test_a_baseline_of_one_seed_gives_no_verdict():
     assert np.isnan(found.p_value)
 
 
-@pytest.mark.parametrize("seeds", [(1, 5), (2, 2), (5, 5)])
+@pytest.mark.parametrize("seeds", [(1, 2), (1, 5), (2, 2)])
 def test_equal_recipes_are_rarely_called_different(seeds):
+    """At the low level that Holm's correction asks for, where a test with pooled freedoms fails."""
     rng = np.random.default_rng(1)
 
     def recipe(count):
         suits_subject = rng.normal(0, 1, 40)
-        return [mean_of(suits_subject + rng.normal(0, 0.2)) for _ in range(count)]
+        return [mean_of(suits_subject + rng.normal(0, 0.4)) for _ in range(count)]
 
     p_values = np.array([compare(*map(recipe, seeds)).p_value for _ in range(300)])
-    assert 0.01 <= (p_values < 0.05).mean() <= 0.08
+    assert (p_values < 0.01).mean() <= 0.01
+    assert (p_values < 0.5).mean() > 0.3
 
 
 def test_the_gap_spans_the_pair_types_of_one_group():

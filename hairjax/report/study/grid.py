@@ -28,10 +28,6 @@ class Cell:
     detail: str
     is_gap: bool
 
-    def __str__(self) -> str:
-        paper = self.paper and f"({self.paper})"
-        return " ".join(filter(None, (self.mean, self.spread, self.mark, paper)))
-
 
 @dataclasses.dataclass(frozen=True)
 class Line:
@@ -67,8 +63,8 @@ class Grid:
         rows = []
         for section, lines in self.sections():
             rows += [[f"{section}:", *[""] * (len(titles) + 1)]] * bool(section)
-            rows += [_cells_as_text(line) for line in lines]
-        return text.Table(["Training", "Seeds", *titles], rows, notes=self.notes)
+            rows += [row for line in lines for row in _as_text(line)]
+        return text.Table(["Training", "Seeds", *titles], rows, len(titles) + 2, self.notes)
 
     def latex(self) -> str:
         """A `tabular` that needs the booktabs package, with its notes below."""
@@ -85,7 +81,7 @@ class Grid:
             if section:
                 heading = rf"\emph{{{text.latex(section)}}}"
                 out.append(rf"{_spanning(len(titles) + 2, 'l', heading)} \\")
-            out += [_latex_row(_cells_as_text(line)) for line in lines]
+            out += [_latex_row(row) for line in lines for row in _as_text(line)]
         notes = rf"\par\smallskip{{\footnotesize {_latex(' '.join(self.notes))}\par}}"
         return "\n".join([*out, r"\bottomrule", r"\end{tabular}", notes, ""])
 
@@ -119,7 +115,7 @@ def verdict_sentence(numbers: pd.DataFrame) -> str:
     """What the table can tell apart from its baseline."""
     judged = shown(numbers).query("verdict != ''")
     if judged.empty:
-        return "No row can be judged against the baseline, which takes two finished seeds of it."
+        return "No row is judged: that takes a finished row, and two seeds of the baseline."
 
     def rows(lines: pd.DataFrame) -> int:
         return len(lines[["section", "row"]].drop_duplicates())
@@ -138,8 +134,9 @@ def verdict_sentence(numbers: pd.DataFrame) -> str:
         name: rows(clear[((clear["pair"] == GAP) == is_gap) & (clear["verdict"] == verdict)])
         for name, (is_gap, verdict) in kinds.items()
     }
-    found = ", ".join(f"{name} in {count or 'none'}" for name, count in counts.items())
-    return f"Of {total} compared with the baseline, beyond the noise in some column: {found}."
+    found = "; ".join(f"{count} with {name}" for name, count in counts.items() if count)
+    unshown = "" if counts["a narrower gap"] else " None is shown to narrow the gap."
+    return f"Of {total} compared, these differ from the baseline in some column: {found}.{unshown}"
 
 
 def _cell(line: dict[Any, Any]) -> Cell:
@@ -184,8 +181,12 @@ def _notes(numbers: pd.DataFrame) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _cells_as_text(line: Line) -> list[str]:
-    return [line.label + " (baseline)" * bool(line.is_baseline), line.seeds, *map(str, line.cells)]
+def _as_text(line: Line) -> list[list[str]]:
+    """A row of text, and below it a row of the paper's values if there are any."""
+    label = line.label + " (baseline)" * bool(line.is_baseline)
+    ours = [" ".join(filter(None, (c.mean, c.spread, c.mark))) for c in line.cells]
+    papers = [cell.paper and f"({cell.paper})" for cell in line.cells]
+    return [[label, line.seeds, *ours], *[["", "", *papers]] * any(papers)]
 
 
 def _latex(words: str) -> str:
