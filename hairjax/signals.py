@@ -19,13 +19,16 @@ class HeldSignals:
     def __exit__(self, *_: object) -> None:
         for number, handler in self._handlers.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
-        if self.number:
-            signal.raise_signal(self.number)
+        held, self.number = self.number, 0  # The handler may raise, and so bring us here again.
+        if held:
+            signal.raise_signal(held)
 
     def _hold(self, number: int, _: object) -> None:
         if self.number == number == signal.SIGINT:
             raise KeyboardInterrupt
-        self.number = number
+        # Slurm follows SIGUSR2 with a SIGTERM that submitit ignores, so the first must stand.
+        if self.number != getattr(signal, "SIGUSR2", None):
+            self.number = number
 
     def deliver(self, number: int) -> None:
         """Let the signal act. If its handler returns, as submitit's may, the work goes on."""
