@@ -68,7 +68,9 @@ class AdaFaceLoss(nn.Module):
             embeddings = self.backbone(scaled(images))
         embeddings = embeddings.float()
         norms = embeddings.norm(dim=1, keepdim=True)
-        cosines = (embeddings / norms @ functional.normalize(self.kernel, dim=0)).clamp(-0.999, 0.999)
+        cosines = (embeddings / norms @ functional.normalize(self.kernel, dim=0)).clamp(
+            -0.999, 0.999
+        )
         with torch.no_grad():
             quality = norms.clamp(0.001, 100)
             self.norm_stats.lerp_(torch.stack([quality.mean(), quality.std()]), 0.01)

@@ -1,0 +1,118 @@
+"""hairjax's side of each benchmark, through its Python functions and its commands."""
+
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+
+import hairjax
+from benchmarks.harness import Work
+from benchmarks.inputs import NETWORKS, morph_like, random_batch
+from hairjax import config, devices
+from hairjax.inference.model import backbone_forward
+from hairjax.models.backbone import initial_variables
+from hairjax.training import examples, loader, step
+
+_SCRATCH = tempfile.TemporaryDirectory()
+
+
+def training_step(network: str, batch_size: int, steps: int) -> Work:
+    devices.keep_freed_memory()
+    devices.setup()
+    architecture, classes = NETWORKS[network]
+    dtype = devices.trunk_dtype("auto")
+    train_step = step.compiled_step(step.Network(architecture, config.Head(), 0.4, dtype))
+    settings = step.make_settings(config.Optim(), 100_000, jax.random.key(0))
+    state, settings = devices.replicate((step.initial_state(0, architecture, classes), settings))
+    images, labels = random_batch(batch_size, classes)
+    batch = step.Batch(images, labels.astype(np.int32), np.zeros((batch_size, 3), bool))
+    batch = devices.map_batch(lambda _, batch: batch)(0, devices.split(batch))
+
+    def run() -> None:
+        nonlocal state
+        for _ in range(steps):
+            state, metrics = train_step(state, settings, batch)
+        assert np.isfinite(metrics).all()
+
+    return Work(run, steps * batch_size, warm_ups=2)
+
+
+def embedding(network: str, count: int) -> Work:
+    devices.setup()
+    architecture, _ = NETWORKS[network]
+    variables = initial_variables(architecture, np.random.RandomState(0))
+    model = hairjax.inference.Model("", "", "", backbone_forward(architecture, variables))
+    images, _ = random_batch(count, 1)
+    return Work(lambda: _discard(model.embed(images, flip=False)), count)
+
+
+def pasting_loader(data: str, probability: float, batches: int) -> Work:
+    devices.keep_freed_memory()
+    devices.setup()
+    dataset = hairjax.open_dataset(data)
+    settings = config.Augment(probability, "donor", "donor", donor_min_area=0.05)
+    donors = examples.read_donors(examples.choose_donors(dataset, settings, pd.Series([])))
+    source = examples.make_examples(dataset, examples.number_subjects(dataset)[0], settings)
+    order, steps = loader.Order(len(dataset), 128, 0), range(10**6)
+    decoded = loader.host_batches(source, order, steps)
+    stream = loader.device_batches(decoded, steps, settings, donors, jax.random.key(0))
+
+    def run() -> None:
+        for batch in itertools.islice(stream, batches):
+            np.asarray(batch.images)
+
+    return Work(run, batches * 128)
+
+
+def dprime(images: int) -> Work:
+    devices.setup()
+    test_set = morph_like(images, ("CM",))
+    return Work(lambda: _discard(hairjax.scoring.dprime(*test_set)))
+
+
+def audit(images: int, groups: tuple[str, ...], threshold: float | None) -> Work:
+    devices.setup()
+    test_set = morph_like(images, groups)
+    return Work(lambda: _discard(hairjax.scoring.audit(*test_set, threshold=threshold)))
+
+
+def train_command(data: str, name: str, classes: int, steps: int, flags: tuple[str, ...]) -> Work:
+    """The speed that `hairjax train` logs over the last three quarters of a run."""
+    dataset = hairjax.open_dataset(data)
+    manifest = Path(_SCRATCH.name, "manifest.csv")
+    subjects = (np.arange(len(dataset)) % classes).astype(str)
+    dataset.with_columns(subject=subjects, group=[""] * len(dataset)).save_manifest(manifest)
+
+    def run() -> float:
+        workdir = tempfile.mkdtemp(dir=_SCRATCH.name)
+        _command(
+            *("train", "--config", name, "--workdir", workdir, "--data.path", str(manifest)),
+            *("--data.split", "None", "--eval.path", "None", "--optim.steps", str(steps)),
+            *("--run.checkpoint_every", "5000", *flags),
+        )
+        speeds = pd.read_csv(Path(workdir, "metrics.csv"))["images_per_second"][steps // 4 :]
+        return float((1 / speeds).mean())
+
+    return Work(run, warm_ups=0, repeats=1)
+
+
+def command(*words: str) -> Work:
+    """A whole process, first with nothing compiled and then with its compilations kept."""
+    os.environ["HAIRJAX_CACHE"] = _SCRATCH.name
+    return Work(lambda: _command(*(word.replace("{scratch}", _SCRATCH.name) for word in words)))
+
+
+def _command(*words: str) -> None:
+    done = subprocess.run([sys.executable, "-m", "hairjax", *words], capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+
+
+def _discard(_: object) -> None:
+    return None
