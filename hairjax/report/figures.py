@@ -86,7 +86,7 @@ def label_decades(axis: Axis) -> None:
 
 
 def short(label: object, width: int = 36) -> str:
-    """Short enough to leave room for the plot. The middle goes, as names often differ at the end."""
+    """A label that leaves room for the plot. Its middle goes, as names often differ at the end."""
     name = printable(str(label))
     return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width // 2 :]}"
 

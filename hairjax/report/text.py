@@ -32,7 +32,7 @@ _LATEX = str.maketrans(
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Formatted cells. The first `labels` columns are set to the left, and the rest to the right."""
+    """Formatted cells. The first `labels` columns are set left, and the rest right."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]

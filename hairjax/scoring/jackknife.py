@@ -1,4 +1,4 @@
-"""Uncertainty from leaving out one subject at a time. Pairs share people, so people are the unit."""
+"""Uncertainty from leaving out one subject at a time, since pairs share people."""
 
 import dataclasses
 import functools
