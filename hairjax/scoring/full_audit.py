@@ -19,7 +19,7 @@ from hairjax.scoring.labels import Column, Labels, encode_labels
 from hairjax.scoring.mitigation import Plan, mitigate, plan_mitigation
 from hairjax.scoring.rates import error_rates
 from hairjax.scoring.scan import Survey, survey
-from hairjax.scoring.separation import separate
+from hairjax.scoring.separation import count_caveat, separate
 from hairjax.scoring.thresholds import DEFAULT_FMR, SUPPORT, allowed_false_matches, threshold_for
 
 _EXAMPLES = 4
@@ -112,8 +112,8 @@ def audit_faces(models: Mapping[str, Faces], settings: Settings) -> Audit:
         faces = dataclasses.replace(faces)  # A copy, so that its tiles are freed after its turn.
         separations.append(separate(faces, name))
         if has_pass:
-            tables, counts = _score_pairs(faces, settings.threshold, fmr, plan)
-            tables["rates"]["caveat"] = separations[-1].table["caveat"]
+            tables, counts = score_pairs(faces, settings.threshold, fmr, plan)
+            tables["rates"]["caveat"] = [count_caveat(labels, cell) for cell in labels.cells]
             tables = {key: _named(table, name) for key, table in tables.items()}
             passes.append(tables | {"fairness": fairness_table(tables["rates"])})
             histograms += counts
@@ -149,9 +149,10 @@ def _supported_fmr(settings: Settings, impostors: int, notes: list[str]) -> floa
     return lowest
 
 
-def _score_pairs(
+def score_pairs(
     faces: Faces, threshold: float | None, fmr: float, plan: Plan | None
 ) -> tuple[dict[str, pd.DataFrame], list[Histogram]]:
+    """All that needs every pair's score. `fmr` sets the threshold if none is given."""
     labels, everyone = faces.labels, np.ones(len(faces.rows), bool)
     allowed = allowed_false_matches(fmr, int(np.triu(labels.impostors).sum()))
     # Half of the subjects may need a looser threshold than all do, so list more than is allowed.

@@ -144,7 +144,7 @@ def encode_labels(
     person, people = _encode(subject, "subject", images)
     if (person < 0).any():
         raise HairjaxError(f"row {np.argmax(person < 0)} has no subject: give every image one")
-    notes = []
+    notes: list[str] = []
 
     kind, categories = _encode(category, attribute, images)
     if attribute == "hair":
@@ -224,9 +224,10 @@ def _without_women(hair: np.ndarray, sex: Column) -> tuple[np.ndarray, list[str]
     if unknown := [name for name in names if name not in ("M", "F")]:
         raise HairjaxError(f"sex holds the label {unknown[0]!r}: use M, F or nothing")
     woman = np.append(names == "F", False)[codes]
+    labelled = hair >= 0
     note = (
-        f"Hair pair types leave out {woman.sum():,} images of women, of which "
-        f"{(woman & (hair >= 0)).sum():,} have a hair label. {(codes < 0).sum():,} images are of "
-        f"unknown sex, of which {((codes < 0) & (hair >= 0)).sum():,} have a hair label and count."
+        f"Hair pair types leave out {woman.sum():,} images of women "
+        f"({(woman & labelled).sum():,} labelled), and keep {(codes < 0).sum():,} of unknown sex "
+        f"({((codes < 0) & labelled).sum():,} labelled)."
     )
     return np.where(woman, -1, hair), [note]

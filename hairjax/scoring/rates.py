@@ -104,7 +104,7 @@ def _fnmr(errors: np.ndarray, pairs: np.ndarray) -> tuple[float, float, float]:
         return np.nan, np.nan, np.nan
     rate = errors.sum() / pairs.sum()
     variance = np.sum((errors - rate * pairs) ** 2) / float(pairs.sum()) ** 2
-    return rate, *wilson(rate, variance, np.count_nonzero(pairs))
+    return rate, *wilson(rate, variance, int(np.count_nonzero(pairs)))
 
 
 def _fmr(

@@ -120,7 +120,7 @@ def survey(faces: Faces, distance: float = 0, of_all: int = 0, of_type: Any = 0)
             wanted = _Wanted(float(distance), of_all, int(of_type[a, b]), faces.slack, counts)
             listing = _Listing(MAX_LISTED - len(closest.first))
             for group, group_jobs in jobs_by_group.items():
-                latest = counts
+                latest: Any = counts
                 for pairs, scanned in _scan(group_jobs, counts, wanted, listing):
                     listing.add(pairs, float(scanned.reach))
                     latest = scanned.counts

@@ -63,7 +63,7 @@ def separate(faces: Faces, model: str) -> Separation:
     for cell in labels.cells:
         members = labels.subjects_of(cell.group)
         genuine_pairs, impostor_pairs = labels.pairs_per_subject(cell)
-        present = sum(labels.sides(cell)) > 0
+        present = np.add(*labels.sides(cell)) > 0
         genuine = np.vstack([genuine_pairs, cell.gather(genuine_sums[..., members]) / 2])
         impostor = np.vstack([impostor_pairs, cell.gather(impostor_sums[..., members])])
         # An impostor pair belongs to both of its subjects, and leaves with either.
@@ -90,7 +90,7 @@ def separate(faces: Faces, model: str) -> Separation:
                 "dprime_high": high,
                 "n_subjects": int(present.sum()),
                 "n_genuine_subjects": np.count_nonzero(genuine_pairs),
-                "caveat": _caveat(labels, cell, value, low),
+                "caveat": _caveat(count_caveat(labels, cell), value, low),
             }
         )
     return Separation(pd.DataFrame(rows), estimates)
@@ -109,7 +109,14 @@ def _dprime(genuine: Totals, impostor: Totals) -> np.ndarray:
     return (genuine_mean - impostor_mean) / np.where(spread > 1e-10, spread, np.nan)
 
 
-def _caveat(labels: Labels, cell: Cell, value: float, low: float) -> str:
+def _caveat(of_counts: str, value: float, low: float) -> str:
+    if np.isnan(value):
+        return of_counts if of_counts.startswith("undefined") else "undefined: scores do not vary"
+    return "no interval: d′ is undefined without one subject" if np.isnan(low) else of_counts
+
+
+def count_caveat(labels: Labels, cell: Cell) -> str:
+    """Why a cell's pairs are too few, or come from too few people; else empty."""
     genuine, impostor = labels.pairs_per_subject(cell)
     names = labels.describe(cell)
     for side, images in zip("ab", labels.sides(cell), strict=True):
@@ -120,10 +127,6 @@ def _caveat(labels: Labels, cell: Cell, value: float, low: float) -> str:
         return f"undefined: no genuine pairs, as no subject has {needed.strip()} images"
     if not impostor.any():
         return "undefined: no impostor pairs, as there is one subject"
-    if np.isnan(value):
-        return "undefined: the scores do not vary"
-    if np.isnan(low):
-        return "no interval: d′ is undefined without one of the subjects"
     shares = np.cumsum(np.sort(genuine)[::-1][:_FEW_SUBJECTS]) / genuine.sum()
     if shares[-1] > 0.5:
         few = int(np.argmax(shares > 0.5))

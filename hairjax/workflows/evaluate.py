@@ -112,7 +112,7 @@ def evaluate(
             warnings += [w for n, f in faces.items() for w in checks.identical_embeddings(n, f)]
         notes = [f"{n}: {note}" for n, m in zip(names, loaded, strict=False) for note in m.notes]
         result = Evaluation(
-            **vars(audit) | {"notes": (*warnings, *notes, *audit.notes)},
+            **vars(dataclasses.replace(audit, notes=(*warnings, *notes, *audit.notes))),
             data=test_set,
             models=tuple(_renamed(e, name) for name, e in zip(names, embedded, strict=True)),
             verification=verification,

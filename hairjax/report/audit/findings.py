@@ -18,8 +18,8 @@ def differences(audit: Audit, limit: int) -> list[str]:
         largest = tested.loc[tested["difference"].abs().idxmax()].to_dict()
         return [
             f"No difference in d′ is distinguishable from zero, allowing for the {amount} tested.",
-            f"The largest: {_difference(largest, columns)}",
-            "That does not show equality: any difference within its interval fits this data.",
+            f"The largest: {_difference(largest, columns)} Any difference in that range fits the "
+            "data, so equality is not shown either.",
         ]
     lead = (
         f"{len(clear):,} of {amount} in d′ {'is' if len(clear) == 1 else 'are'} distinguishable "

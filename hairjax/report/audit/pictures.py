@@ -30,7 +30,7 @@ def mean_faces(dataset: Dataset, labels: Labels) -> Figure | None:
     for panel in axes:
         panel.set_axis_off()
     for panel, ((group, kind), members) in zip(axes, sets, strict=False):
-        chosen = members.index[:: -(-len(members) // _MOST_IN_A_MEAN)]
+        chosen = members.sample(min(len(members), _MOST_IN_A_MEAN), random_state=0).index
         names = [labels.groups[group]] * (labels.groups != (ALL,)) + [labels.categories[kind]]
         mean = dataset.images(chosen).mean(0).round().astype(np.uint8)
         _show(panel, mean, short(" · ".join(names), 96 // columns), f"{len(chosen):,} subjects")

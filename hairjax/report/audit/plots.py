@@ -1,6 +1,7 @@
 """Figures of the scores."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -49,7 +50,7 @@ def by_model(cells: pd.DataFrame) -> Figure:
             color = line["color"].iloc[0]
             panel.plot(x, line["dprime"], "o-", color=color, markersize=5)
             panel.vlines(x, line["dprime_low"], line["dprime_high"], color, alpha=0.5)
-        slant = {"rotation": 20, "ha": "right"} if len("".join(models)) > 36 else {}
+        slant: Any = {"rotation": 20, "ha": "right"} if len("".join(models)) > 36 else {}
         panel.set_xticks(range(len(models)), map(short, models), **slant)
         panel.set(xlim=(-0.4, len(models) - 0.6), ylabel="d′")
         panel.set_title(short(group) if "group" in varying(cells) else "")
@@ -101,7 +102,7 @@ def gaps(audit: Audit) -> Figure:
     """The clearest differences, in the order of their table."""
     tested = audit.gaps.dropna(subset="p_value").nsmallest(MOST_ROWS, "p_value").sort_index()
     figure, (panel,) = panels(1, height=0.85 + 0.27 * len(tested))
-    colors = np.where(tested["distinguishable"], COLORS[1], MUTED)
+    colors = np.where(tested["distinguishable"], COLORS[1], MUTED).tolist()
     panel.axvline(0, color=INK, linewidth=0.8)
     panel.hlines(range(len(tested)), tested["low"], tested["high"], colors)
     faces = np.where(tested["distinguishable"], COLORS[1], "white")
@@ -123,12 +124,13 @@ def thresholds(audit: Audit, cells: pd.DataFrame) -> Figure:
     before, after = (shown[shown["scheme"] == s][:MOST_ROWS] for s in (SHARED, PER_PAIR_TYPE))
     figure, axes = panels(2, height=1.2 + 0.3 * len(before), sharey=True)
     colors, y = before["color"].tolist(), np.arange(len(before))
-    for panel, rate in zip(axes, ("fmr", "fnmr"), strict=True):
+    forms = (lambda x, _: text.scientific(x)), PercentFormatter(1)
+    for panel, rate, form in zip(axes, ("fmr", "fnmr"), forms, strict=True):
         for rows, shift, faces in ((before, -0.15, "white"), (after, 0.15, colors)):
             panel.hlines(y + shift, rows[f"{rate}_low"], rows[f"{rate}_high"], colors, alpha=0.45)
             panel.scatter(rows[rate], y + shift, 30, faces, edgecolors=colors, zorder=3)
         panel.set(xlabel=rate.upper(), xlim=(0, None))
-        panel.xaxis.set_major_formatter(PercentFormatter(1))
+        panel.xaxis.set_major_formatter(form)
         panel.locator_params(axis="x", nbins=5)
         _name_rows(panel, [short(cell_name(r, varying(cells))) for r in before.to_dict("records")])
     axes[0].axvline(before["target_fmr"].iloc[0], color=INK, linewidth=0.8, linestyle=":")
@@ -177,8 +179,8 @@ def _name_rows(panel: Axes, labels: list[str]) -> None:
     panel.grid(axis="x")
 
 
-def _legend(panel: Axes, rows: list[Row], values: list[str], where: str) -> None:
-    labels = [f"{short(pair_name(r), 28)}   {v}" for r, v in zip(rows, values, strict=True)]
+def _legend(panel: Axes, rows: list[Row], values: list[str], where: Any) -> None:
+    labels = [f"{short(pair_name(r), 28)}:  {v}" for r, v in zip(rows, values, strict=True)]
     panel.legend([_line(row["color"]) for row in rows], labels, loc=where, fontsize=8.5)
 
 
@@ -187,5 +189,5 @@ def _legend_above(figure: Figure, entries: dict[str, Line2D]) -> None:
     figure.legend(list(entries.values()), labels, loc="outside upper right", ncols=4)
 
 
-def _line(color: str, **looks: object) -> Line2D:
-    return Line2D([], [], color=color, **looks)  # type: ignore[arg-type]
+def _line(color: str, **looks: Any) -> Line2D:
+    return Line2D([], [], color=color, **looks)

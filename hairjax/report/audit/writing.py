@@ -1,5 +1,6 @@
 """An audit as files: CSV and LaTeX tables, PDF figures, and the page."""
 
+import logging
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ from matplotlib.figure import Figure
 from hairjax import devices
 from hairjax.data import Dataset
 from hairjax.data.tables import write_table
+from hairjax.errors import HairjaxError
 from hairjax.report import figures, text
 from hairjax.report.audit import findings, pictures, plots, tables
 from hairjax.report.audit.evaluation import Evaluation
@@ -15,6 +17,8 @@ from hairjax.report.audit.names import pair_name
 from hairjax.report.page import versions, write_page
 from hairjax.scoring import widest_gaps
 from hairjax.scoring.labels import Labels
+
+logger = logging.getLogger(__name__)
 
 _READABLE = {
     "dprime": tables.dprime,
@@ -29,11 +33,15 @@ def draw_faces(
     result: Evaluation, dataset: Dataset, labels: Labels, has_images: bool, examples: bool
 ) -> dict[str, Figure | None]:
     with figures.style():
-        return {
-            "mean_faces": pictures.mean_faces(dataset, labels) if has_images else None,
-            "hair_area": pictures.hair_area(dataset, labels),
-            "examples": pictures.hardest_pairs(dataset, result.hardest) if examples else None,
-        }
+        drawn = {"hair_area": pictures.hair_area(dataset, labels)}
+        try:
+            if has_images:
+                drawn["mean_faces"] = pictures.mean_faces(dataset, labels)
+            if examples and len(result.hardest):
+                drawn["examples"] = pictures.hardest_pairs(dataset, result.hardest)
+        except HairjaxError as error:  # A user's own embeddings may come from photos of any size.
+            logger.warning(f"The report shows no faces, because {error}")
+    return drawn
 
 
 def write_report(result: Evaluation, faces: dict[str, Figure | None], folder: Path) -> None:

@@ -1,0 +1,81 @@
+import base64
+import re
+from xml.etree import ElementTree
+
+import cv2
+import numpy as np
+import pandas as pd
+
+from hairjax import cli
+from hairjax.data import open_dataset, write_synthetic
+from hairjax.report import text
+from hairjax.workflows.evaluate import evaluate
+
+
+def figures_in(out):
+    return {path.stem for path in (out / "figures").glob("*.pdf")}
+
+
+def test_two_models_side_by_side(pixels, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    drawn = write_synthetic(tmp_path / "toons", 64, 7)
+    good = pixels().model.embed(open_dataset(drawn).images(range(64 * 7)))
+    np.save(drawn / "E.npy", good)
+    np.save("poor.npy", good + np.random.default_rng(0).normal(0, 3 * good.std(), good.shape))
+    cli.main(f"evaluate --data {drawn} --embeddings {drawn}/E.npy poor.npy --examples".split())
+    out = tmp_path / "runs/audits/E-poor-on-toons"
+    page, terminal = (out / "report.html").read_text(), capsys.readouterr().out
+
+    scores = {"models", "distributions", "det", "gaps", "thresholds"}
+    assert figures_in(out) == scores | {"mean_faces", "hair_area", "examples"}
+    assert page.count("<img ") == 8
+    assert not re.search(r"""(src|href)=["'](?!data:)""", page)
+    assert str(drawn.parent) not in page
+    clear = pd.read_csv(out / "gaps.csv")["distinguishable"].sum()
+    for said in (page, terminal):
+        assert f"{clear} of 28 differences in d′ are distinguishable" in said
+        assert "lower for poor than for E" in said
+        assert "lower for E than for poor" not in said
+        assert "The data is synthetic" in said
+
+
+def test_labels_stay_text_and_photos_stay_out(editable, tmp_path):
+    group, kind = "=1+1 <script>&_%", r"$\x{$ </svg>"
+    table = pd.read_csv(editable / "manifest.csv")
+    table = table.assign(group=group, worn=np.resize([kind, "_無"], len(table)))
+    table.to_csv(editable / "manifest.csv", index=False)
+    evaluate(editable, embeddings=[editable / "E.npy"], attribute="Worn", out=tmp_path / "out")
+
+    page = (tmp_path / "out/report.html").read_text()
+    assert "<script" not in page
+    assert "=1+1 &lt;script&gt;&amp;_%" in page
+    drawing = ElementTree.fromstring(base64.b64decode(re.findall(r'base64,([^"]+)', page)[0]))
+    assert {group, f"{kind}-_無"} <= {part.split(":")[0] for part in drawing.itertext()}
+    assert f",'{group}," in (tmp_path / "out/dprime.csv").read_text()
+    latex = (tmp_path / "out/tables/dprime.tex").read_text()
+    assert r"=1+1 \textless{}script\textgreater{}\&\_\%" in latex
+    assert r"\$\textbackslash{}x\{\$" in latex
+    assert "examples" not in figures_in(tmp_path / "out")
+
+
+def test_a_tiny_unlabelled_set_still_gets_a_report(editable, tmp_path):
+    pd.read_csv(editable / "manifest.csv")[["path", "subject"]][:8].to_csv(editable / "few.csv")
+    embeddings = {"E": np.load(editable / "E.npy")[:8]}
+    evaluate(editable / "few.csv", embeddings=embeddings, out=tmp_path / "out")
+    assert figures_in(tmp_path / "out") == {"distributions", "det"}
+    assert "no image is labelled CS" in (tmp_path / "out/report.html").read_text()
+
+
+def test_embeddings_of_unaligned_photos_get_no_mean_faces(editable, tmp_path):
+    first = editable / pd.read_csv(editable / "manifest.csv")["path"][0]
+    cv2.imwrite(str(first), np.zeros((250, 250, 3), np.uint8))
+    evaluate(editable, embeddings=[editable / "E.npy"], out=tmp_path / "out", dprime_only=True)
+    assert figures_in(tmp_path / "out") == {"gaps", "hair_area"}
+
+
+def test_formats():
+    table = text.Table(["Pair", "d′"], [["[a|b]\x1b", text.scientific(3.66e-4)]])
+    assert table.plain().splitlines()[1] == "[a|b]   3.7×10⁻⁴"
+    assert r"{[}a\textbar{}b{]}  & 3.7$\times$10$^{-4}$ \\" in table.latex()
+    assert r"| \[a\|b\]  |" in table.markdown()
+    assert [text.percent(x) for x in (0, 0.5, 2.4e-6)] == ["0.00%", "50.00%", "0.00024%"]

@@ -1,0 +1,149 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from hairjax import devices, scoring
+from hairjax.scoring import genuine, scan
+from hairjax.scoring.labels import encode_labels
+from hairjax.scoring.mitigation import plan_mitigation
+from tests.scoring import record_peers
+from tests.scoring.brute_force import sample
+
+
+def wilson(rate, size):
+    roots = np.roots([size + 1.959964**2, -2 * size * rate - 1.959964**2, size * rate**2])
+    return np.sort(roots)
+
+
+def assert_rates_match_brute_force(faces, rates):
+    members = pd.get_dummies(faces.subject).to_numpy(float)
+    for row in rates.itertuples():
+        is_genuine, is_impostor = faces.masks(row.group, row.a, row.b)
+        is_match = faces.scores >= row.threshold
+        assert row.false_matches == (is_impostor & is_match).sum()
+        assert row.false_non_matches == (is_genuine & ~is_match).sum()
+        assert row.fmr == pytest.approx(is_match[is_impostor].mean())
+        if 0 < row.fmr < 1:
+            residuals = members.T @ (is_impostor * (is_match - row.fmr)) @ members
+            residuals += residuals.T
+            q = np.sum(residuals**2)
+            c = np.sum(residuals.sum(1) ** 2) - q
+            variance = (2 * q + 4 * max(c, 0)) / (2 * row.n_impostor) ** 2
+            expected = wilson(row.fmr, row.fmr * (1 - row.fmr) / variance)
+            assert (row.fmr_low, row.fmr_high) == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.fixture(params=["listed", "streamed", "accelerator"])
+def route(request, monkeypatch):
+    """The usual way, the way of a set too large to list, and the kernel that a GPU runs."""
+    if request.param == "streamed":
+        monkeypatch.setattr(scan, "MAX_LISTED", 100)
+        monkeypatch.setattr(genuine, "_KEPT_PAIRS", 0)
+        monkeypatch.setattr(genuine, "_BLOCK", 64)
+    if request.param == "accelerator":
+        monkeypatch.setattr(devices, "is_cpu", lambda: False)
+
+
+@pytest.mark.usefixtures("route")
+@pytest.mark.parametrize(("fmr", "shift"), [(1e-3, 0), (0.2, 0), (1e-3, 420)])
+def test_threshold_and_counts_are_exact(fmr, shift):
+    faces = sample(0, subjects=160, largest=300, shift=shift)
+    result = scoring.audit(*faces.arrays, fmr=fmr)
+    assert_rates_match_brute_force(faces, result.rates)
+    pooled = result.rates[result.rates["pair"] == "all"]
+    assert pooled["false_matches"].sum() == int(fmr * pooled["n_impostor"].sum())
+    assert result.rates["threshold"].nunique() == 1
+
+
+@pytest.mark.usefixtures("route")
+def test_thresholds_per_pair_type_are_fitted_on_other_subjects():
+    faces = sample(1, subjects=200)
+    table = scoring.audit(*faces.arrays, fmr=0.02).thresholds
+    plan = plan_mitigation(encode_labels(*faces.arrays[1:]), 0.02)
+    fitting, held_out = faces.select(plan.fitting), faces.select(plan.held_out)
+    assert not set(fitting.subject) & set(held_out.subject)
+    assert_rates_match_brute_force(held_out, table)
+    for row in table[table["scheme"] == "per pair type"].itertuples():
+        scores = np.concatenate([fitting.cell(group, row.a, row.b)[1] for group in "AB"])
+        assert (scores >= row.threshold).sum() == int(0.02 * len(scores))
+    spread = table.groupby("scheme")["fmr"].agg(np.ptp)
+    assert spread["per pair type"] < spread["shared"] / 2
+
+
+def test_scores_a_rounding_error_from_the_threshold():
+    faces = sample(2, groups=1)
+    for score in np.sort(faces.cell("A")[1])[[-5, -50]]:
+        for threshold in (score - 1e-10, score + 1e-10):
+            rates = scoring.audit(*faces.arrays, threshold=threshold).rates
+            assert_rates_match_brute_force(faces, rates)
+
+
+def test_tied_scores_keep_the_fmr_within_its_target():
+    faces = sample(3, groups=1)
+    faces.embeddings[::8] = faces.embeddings[0]  # As when a matcher fails on some images.
+    rates = scoring.audit(*faces.arrays, fmr=0.005).rates
+    assert not rates["false_matches"].any()
+    assert_rates_match_brute_force(faces, rates)
+
+
+def test_histograms_hold_every_pair():
+    faces = sample(4, subjects=160)
+    result = scoring.audit(*faces.arrays)
+    for row, histogram in zip(result.rates.itertuples(), result.histograms, strict=True):
+        both = histogram.genuine, histogram.impostor
+        for counts, scores in zip(both, faces.cell(row.group, row.a, row.b), strict=True):
+            expected = np.histogram(-scores, -histogram.edges)[0]
+            assert counts.sum() == len(scores)
+            assert np.abs(np.cumsum(counts - expected)).max() <= 2
+
+
+def test_a_small_set_lowers_the_demand():
+    result = scoring.audit(*sample(5, groups=1).arrays)
+    assert result.rates["false_matches"].iloc[-1] == 30
+    assert result.target_fmr == 30 / result.rates["n_impostor"].iloc[-1]
+    assert "the lowest that they support" in result.notes[0]
+
+
+def test_no_errors_give_an_interval_from_the_subjects_and_no_ratio():
+    result = scoring.audit(*sample(6, groups=1, noise=0.01).arrays, threshold=0.99)
+    row = result.rates.iloc[0]
+    assert (row.false_matches, row.false_non_matches, row.fmr_low) == (0, 0, 0)
+    expected = stats.binomtest(0, row.n_genuine_subjects).proportion_ci(method="wilson")
+    assert row.fnmr_high == pytest.approx(expected.high)
+    assert row.fmr_high == pytest.approx(wilson(0, row.n_subjects / 2)[1])
+    assert np.isnan(result.fairness["inequity_rate"][0])
+    assert f"0 false matches in {row.n_impostor:,} pairs" in result.fairness["caveat"][0]
+
+
+def test_agrees_with_pyeer_and_cimat():
+    faces, peers = record_peers.recorded_sample(), json.loads(record_peers.PEERS.read_text())
+    result = scoring.audit(*faces.arrays, threshold=record_peers.THRESHOLD)
+    for pair, peer in peers.items():
+        (place,) = np.flatnonzero(result.rates["pair"] == pair)
+        row = result.rates.iloc[place]
+        assert result.dprime["dprime"][place] == pytest.approx(peer["dprime"], abs=1e-5)
+        # pyeer reports the middle of the step in which the two rates cross.
+        assert row.eer == pytest.approx(peer["eer"], abs=1 / row.n_genuine)
+        for rate in {"fmr", "fnmr"} & peer.keys():
+            assert list(row[[rate, f"{rate}_low", f"{rate}_high"]]) == pytest.approx(peer[rate])
+    row = scoring.audit(*faces.arrays, fmr=0.01).rates.iloc[-1]
+    assert row.fnmr == pytest.approx(peers["all"]["fnmr_at_fmr_0.01"], abs=1.01 / row.n_genuine)
+
+
+def test_fairness_metrics():
+    metrics = scoring.fairness_metrics([1e-4, 2e-4, 3e-4], [0.01, 0.02, 0.03])
+    assert list(metrics.values()) == pytest.approx([0.9899, 3, 1 / 3, 1.651, 1.651], abs=1e-4)
+
+
+def test_verification_fits_its_threshold_on_the_other_folds():
+    rng = np.random.default_rng(0)
+    same = rng.random(203) < 0.5
+    scores = np.round(same + rng.normal(0, 0.6, len(same)), 1)
+    grid, expected = np.arange(-3.05, 4, 0.1), []
+    for fold in np.array_split(np.arange(len(same)), 10):
+        is_right = (scores >= grid[:, None]) == same
+        expected.append(is_right[np.delete(is_right, fold, 1).sum(1).argmax(), fold].mean())
+    np.testing.assert_allclose(scoring.verification_accuracy(scores, same), expected)
