@@ -15,7 +15,7 @@ from hairjax.scoring.gaps import gaps_table
 from hairjax.scoring.genuine import GenuinePairs, Pairs
 from hairjax.scoring.histogram import BINS, Histogram, bin_of
 from hairjax.scoring.jackknife import Estimate
-from hairjax.scoring.labels import Column, Labels, encode_labels
+from hairjax.scoring.labels import Column, encode_labels
 from hairjax.scoring.mitigation import Plan, mitigate, plan_mitigation
 from hairjax.scoring.rates import error_rates
 from hairjax.scoring.scan import Survey, survey
@@ -110,9 +110,10 @@ def audit_faces(models: Mapping[str, Faces], settings: Settings) -> Audit:
     separations, passes, histograms = [], [], []
     for name, faces in models.items():
         faces = dataclasses.replace(faces)  # A copy, so that its tiles are freed after its turn.
-        separations.append(separate(faces, name))
+        genuine = GenuinePairs(faces)
+        separations.append(separate(faces, genuine, name))
         if has_pass:
-            tables, counts = score_pairs(faces, settings.threshold, fmr, plan)
+            tables, counts = _score_pairs(faces, genuine, settings.threshold, fmr, plan)
             tables["rates"]["caveat"] = [count_caveat(labels, cell) for cell in labels.cells]
             tables = {key: _named(table, name) for key, table in tables.items()}
             passes.append(tables | {"fairness": fairness_table(tables["rates"])})
@@ -149,8 +150,8 @@ def _supported_fmr(settings: Settings, impostors: int, notes: list[str]) -> floa
     return lowest
 
 
-def score_pairs(
-    faces: Faces, threshold: float | None, fmr: float, plan: Plan | None
+def _score_pairs(
+    faces: Faces, genuine: GenuinePairs, threshold: float | None, fmr: float, plan: Plan | None
 ) -> tuple[dict[str, pd.DataFrame], list[Histogram]]:
     """All that needs every pair's score. `fmr` sets the threshold if none is given."""
     labels, everyone = faces.labels, np.ones(len(faces.rows), bool)
@@ -161,7 +162,6 @@ def score_pairs(
         of_type[:-1, :-1] = 2 * plan.fmr * labels.impostors[:-1, :-1] + 1000
     distance = 0 if threshold is None else 1 - threshold
     found = survey(faces, distance, math.ceil(1.5 * allowed) + 1000, of_type)
-    genuine = GenuinePairs(faces)
 
     all_types = np.ones(found.reach.shape, bool)
     if threshold is None:
@@ -176,7 +176,7 @@ def score_pairs(
 
 
 def _histograms(found: Survey, genuine: Iterable[Pairs]) -> list[Histogram]:
-    labels: Labels = found.faces.labels
+    labels = found.faces.labels
     counts = np.zeros((2, len(labels.groups), labels.cells_per_group, BINS), np.int64)
     for first, second, distance in genuine:
         places, which = labels.places_of(first, second)

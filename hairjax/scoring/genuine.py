@@ -29,8 +29,21 @@ def join(parts: list[Pairs]) -> Pairs:
     return Pairs(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
-def genuine_pairs(faces: Faces) -> Iterator[Pairs]:
-    """Every genuine pair once, in chunks of bounded size."""
+class GenuinePairs:
+    """Every genuine pair once, in chunks: kept if they are few, else scored anew on each loop."""
+
+    def __init__(self, faces: Faces) -> None:
+        self._faces = faces
+        self._kept: list[Pairs] = []
+
+    def __iter__(self) -> Iterator[Pairs]:
+        sizes = np.bincount(self._faces.labels.subject)
+        if not self._kept and sizes @ sizes < 2 * _KEPT_PAIRS:
+            self._kept = list(_chunks(self._faces))
+        return iter(self._kept or _chunks(self._faces))
+
+
+def _chunks(faces: Faces) -> Iterator[Pairs]:
     parts, waiting = [], 0
     for part in _by_subject_size(faces):
         parts.append(part)
@@ -39,18 +52,6 @@ def genuine_pairs(faces: Faces) -> Iterator[Pairs]:
             yield join(parts)
             parts, waiting = [], 0
     yield join(parts)
-
-
-class GenuinePairs:
-    """`genuine_pairs` to go through several times: kept if they are few, else scored again."""
-
-    def __init__(self, faces: Faces) -> None:
-        sizes = np.bincount(faces.labels.subject)
-        self._faces = faces
-        self._kept = list(genuine_pairs(faces)) if sizes @ sizes < 2 * _KEPT_PAIRS else None
-
-    def __iter__(self) -> Iterator[Pairs]:
-        return iter(self._kept or genuine_pairs(self._faces))
 
 
 def _by_subject_size(faces: Faces) -> Iterator[Pairs]:

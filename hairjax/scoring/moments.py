@@ -17,7 +17,7 @@ import numpy as np
 from jaxtyping import Array, Float32, Float64
 
 from hairjax.scoring.faces import PADDING, Faces, Points, jit64, product
-from hairjax.scoring.genuine import genuine_pairs
+from hairjax.scoring.genuine import GenuinePairs
 
 # Above this many images, a subject's own pairs are cheaper through moments than one by one.
 _LARGE_SUBJECT = 1024
@@ -33,7 +33,10 @@ class _Origin(NamedTuple):
 
 
 class _Moments(NamedTuple):
-    vv: Any
+    """Σvvᵀ is symmetric, so its top rows and its last corner hold all of it, for less work."""
+
+    top: Any
+    corner: Any
     gv: Any
     v: Any
     gg: Any
@@ -41,7 +44,7 @@ class _Moments(NamedTuple):
     count: Any
 
 
-def pair_sums(faces: Faces) -> tuple[Sums, Sums]:
+def pair_sums(faces: Faces, pairs: GenuinePairs) -> tuple[Sums, Sums]:
     """The sums over genuine pairs and over impostor pairs, by subject."""
     labels = faces.labels
     row_sums = _start_row_sums(faces)  # The device works on these while the host goes on.
@@ -50,7 +53,7 @@ def pair_sums(faces: Faces) -> tuple[Sums, Sums]:
     genuine = np.zeros((labels.kinds, labels.kinds, 2, len(is_large)))
     small = faces.select(~is_large[labels.subject])
     category = small.labels.category
-    for first, second, distance in genuine_pairs(small):
+    for first, second, distance in GenuinePairs(small) if is_large.any() else pairs:
         entry = category[first], category[second], 0, small.labels.subject[first]
         flat = np.ravel_multi_index(entry, genuine.shape)
         np.add.at(genuine.reshape(-1), flat, distance)
@@ -68,10 +71,11 @@ def pair_sums(faces: Faces) -> tuple[Sums, Sums]:
 def _start_row_sums(faces: Faces) -> dict[tuple[int, int, int], list[Array]]:
     """For each group and categories a and b, the sums from each image of a to all those of b."""
     width, row_sums = faces.embeddings.shape[1], {}
+    shapes = (width // 2, width), (width - width // 2,) * 2, width, width, (), (), ()
     for (group, b), images in faces.sets.items():
         sample = faces.sample(images) - faces.centre
         origin = _Origin(sample.mean(0).astype(np.float32), np.float32(sample.var(0).sum() / 2))
-        moments = _Moments(*map(np.zeros, [(width, width), width, width, (), (), ()]))
+        moments = _Moments(*map(np.zeros, shapes))
         for tile in faces.tiles[group, b]:
             moments = _add_tile(moments, tile.points, origin)
         for a in range(faces.labels.kinds):
@@ -93,15 +97,20 @@ def _add_tile(moments: _Moments, points: Points, origin: _Origin) -> _Moments:
     v = jnp.where(real[:, None], points.offset - origin.point, 0)
     g = jnp.where(real, jnp.sum(v**2, axis=1) / 2 - origin.h, 0)
     wide = g.astype(jnp.float64)
-    tile = _Moments(product(v.T, v), product(g, v), v.sum(0), wide @ wide, wide.sum(), real.sum())
+    head, tail = jnp.split(v, [len(moments.top)], axis=1)
+    blocks = product(head.T, v), product(tail.T, tail)
+    tile = _Moments(*blocks, product(g, v), v.sum(0), wide @ wide, wide.sum(), real.sum())
     return jax.tree.map(jnp.add, moments, tile)
 
 
 @jit64
 def _to_set(points: Points, origin: _Origin, moments: _Moments) -> Float64[Array, "2 tile"]:
     u = points.offset - origin.point
-    vv, gv, v = (moment.astype(jnp.float32) for moment in moments[:3])
+    top, corner, gv, v = (moment.astype(jnp.float32) for moment in moments[:4])
+    head, tail = jnp.split(u, [len(top)], axis=1)
+    with_mirror = top * jnp.where(jnp.arange(len(v)) < len(top), 1, 2).astype(top.dtype)
     k = jnp.sum(u**2, axis=1).astype(jnp.float64) / 2 + origin.h
     z = product(u, v) - moments.g
-    zz = jnp.sum((product(u, vv) - 2 * gv) * u, axis=1) + moments.gg
+    zz = jnp.sum((product(head, with_mirror) - 2 * gv) * u, axis=1) + moments.gg
+    zz += jnp.sum(product(tail, corner) * tail, axis=1)
     return jnp.stack([moments.count * k - z, moments.count * k**2 - 2 * k * z + zz])

@@ -8,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float64
 
 from hairjax.scoring.faces import Faces, check_faces
+from hairjax.scoring.genuine import GenuinePairs
 from hairjax.scoring.jackknife import Estimate
 from hairjax.scoring.labels import Cell, Column, Labels, encode_labels
 from hairjax.scoring.moments import pair_sums
@@ -54,12 +55,13 @@ def dprime(
         The table of `dprime.csv`.
     """
     labels = encode_labels(subject, hair, group, sex, attribute)
-    return separate(check_faces(embeddings, labels), model).table
+    faces = check_faces(embeddings, labels)
+    return separate(faces, GenuinePairs(faces), model).table
 
 
-def separate(faces: Faces, model: str) -> Separation:
+def separate(faces: Faces, pairs: GenuinePairs, model: str) -> Separation:
     labels, rows, estimates = faces.labels, [], []
-    genuine_sums, impostor_sums = pair_sums(faces)
+    genuine_sums, impostor_sums = pair_sums(faces, pairs)
     for cell in labels.cells:
         members = labels.subjects_of(cell.group)
         genuine_pairs, impostor_pairs = labels.pairs_per_subject(cell)

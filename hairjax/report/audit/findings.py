@@ -12,7 +12,9 @@ def differences(audit: Audit, limit: int) -> list[str]:
     tested, columns = audit.gaps.dropna(subset="p_value"), varying(audit.dprime)
     if tested.empty:
         return ["No difference in d′ can be tested: that takes two cells that have intervals."]
-    clear = tested[tested["distinguishable"]].sort_values("p_value")
+    # Pair types come first, then groups, then models: the bias before the accuracy.
+    ranked = tested.assign(rank=pd.factorize(tested["comparison"])[0])
+    clear = ranked[ranked["distinguishable"]].sort_values(["rank", "p_value"])
     amount = text.count(len(tested), "difference")
     if clear.empty:
         largest = tested.loc[tested["difference"].abs().idxmax()].to_dict()

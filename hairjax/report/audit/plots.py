@@ -128,8 +128,12 @@ def thresholds(audit: Audit, cells: pd.DataFrame) -> Figure:
     for panel, rate, form in zip(axes, ("fmr", "fnmr"), forms, strict=True):
         for rows, shift, faces in ((before, -0.15, "white"), (after, 0.15, colors)):
             panel.hlines(y + shift, rows[f"{rate}_low"], rows[f"{rate}_high"], colors, alpha=0.45)
-            panel.scatter(rows[rate], y + shift, 30, faces, edgecolors=colors, zorder=3)
-        panel.set(xlabel=rate.upper(), xlim=(0, None))
+            panel.scatter(
+                rows[rate], y + shift, 30, faces, edgecolors=colors, zorder=3, clip_on=False
+            )
+        # The interval of a cell with no errors is so wide that it would squeeze all the others.
+        widest = shown[f"{rate}_high"][shown[rate] > 0].max()
+        panel.set(xlabel=rate.upper(), xlim=(0, 1.05 * widest if widest > 0 else None))
         panel.xaxis.set_major_formatter(form)
         panel.locator_params(axis="x", nbins=5)
         _name_rows(panel, [short(cell_name(r, varying(cells))) for r in before.to_dict("records")])
