@@ -57,6 +57,8 @@ def fairness_table(rates: pd.DataFrame) -> pd.DataFrame:
 
 def _sets(rates: pd.DataFrame) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
     shared = {**rates.iloc[0][["model", "attribute"]], "group": "", "pair": "", "a": "", "b": ""}
+    counts = ["n_genuine", "n_impostor", "false_matches", "false_non_matches"]
+    rates = rates[["group", "pair", "a", "b", "fmr", "fnmr", *counts]]
     typed = rates[rates["pair"] != ALL]
     for group, cells in typed.groupby("group", sort=False):
         yield {**shared, "across": "pair types", "group": group}, cells
@@ -71,7 +73,7 @@ def _caveat(cells: pd.DataFrame, undefined: int) -> str:
     clean = [
         f"{cell['group']} {cell['pair']} has 0 {name.replace('_', ' ')} in {cell[pairs]:,} pairs"
         for name, pairs in errors.items()
-        for cell in cells[cells[name] == 0].to_dict("records")
+        for cell in (cells.iloc[place] for place in np.flatnonzero(cells[name] == 0))
     ]
     parts = []
     if clean:

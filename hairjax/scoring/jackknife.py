@@ -27,10 +27,10 @@ class Estimate:
     shifts: pd.Series
 
     def __add__(self, other: "Estimate") -> "Estimate":
-        # Filling with `fill_value` would also hide a shift that is undefined.
-        subjects = self.shifts.index.union(other.shifts.index)
-        mine, theirs = (e.shifts.reindex(subjects, fill_value=0.0) for e in (self, other))
-        return Estimate(self.value + other.value, mine + theirs)
+        # Series.add with a fill value would hide a shift that is undefined.
+        codes, subjects = self.shifts.index.append(other.shifts.index).factorize()
+        shifts = np.bincount(codes, np.concatenate([self.shifts, other.shifts]), len(subjects))
+        return Estimate(self.value + other.value, pd.Series(shifts, subjects))
 
     def __mul__(self, factor: float) -> "Estimate":
         return Estimate(self.value * factor, self.shifts * factor)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -36,6 +37,8 @@ from hairjax.workflows.evaluate_embeddings import (
 
 if TYPE_CHECKING:
     from hairjax.inference import Model
+
+logger = logging.getLogger(__name__)
 
 SYNTHETIC = "The data is synthetic: these are drawn faces, and say nothing about real people."
 
@@ -83,6 +86,8 @@ def evaluate(
     for each in given:
         check_faces(each.values, everyone, each.origin)
     loaded = [_load(model, color) for model in models]
+    for model in loaded:
+        logger.info(f"{model.name}: {model.description}")
     names = _names(names, [m.name for m in loaded] + [each.source.name for each in given])
 
     keep, warnings = (
@@ -121,7 +126,7 @@ def evaluate(
             out=out,
         )
         pictures = writing.draw_faces(result, dataset, labels, has_images, examples)
-        with folder.replacing(out, _record(result, settings)) as staging:
+        with folder.replacing(out, _record(result, vars(settings) | {"flip": flip})) as staging:
             writing.write_report(result, pictures, staging)
     return result
 
@@ -206,11 +211,11 @@ def _verification(faces: Mapping[str, Faces], pairs: Pairs | None) -> pd.DataFra
     return pd.DataFrame(rows, columns=["model", "n_pairs", "folds", "accuracy", "accuracy_std"])
 
 
-def _record(result: Evaluation, settings: Settings) -> dict[str, Any]:
+def _record(result: Evaluation, settings: dict[str, Any]) -> dict[str, Any]:
     return {
         "data": {**vars(result.data), "synthetic": result.is_synthetic},
         "models": [vars(model) for model in result.models],
-        "settings": {**vars(settings), "target_fmr": result.target_fmr},
+        "settings": {**settings, "target_fmr": result.target_fmr},
         "notes": result.notes,
         "versions": versions(),
     }

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -32,6 +33,8 @@ def test_where_selects_from_embeddings_in_manifest_order(drawn, tmp_path):
         numbers = getattr(result, name).select_dtypes("number")
         pd.testing.assert_frame_equal(written[numbers.columns], numbers)
     assert "synthetic" in result.summary()
+    gaps = re.findall(r"gap +([\d.]+)", result.summary())
+    assert gaps == [f"{gap:.2f}" for gap in scoring.widest_gaps(result.dprime)]
 
 
 def test_a_reordered_table_needs_the_order_stated(drawn, editable, tmp_path):

@@ -124,7 +124,7 @@ def thresholds(audit: Audit, cells: pd.DataFrame) -> Figure:
     before, after = (shown[shown["scheme"] == s][:MOST_ROWS] for s in (SHARED, PER_PAIR_TYPE))
     figure, axes = panels(2, height=1.2 + 0.3 * len(before), sharey=True)
     colors, y = before["color"].tolist(), np.arange(len(before))
-    forms = (lambda x, _: text.scientific(x)), PercentFormatter(1)
+    forms: Any = (lambda x, _: text.scientific(x)), PercentFormatter(1)
     for panel, rate, form in zip(axes, ("fmr", "fnmr"), forms, strict=True):
         for rows, shift, faces in ((before, -0.15, "white"), (after, 0.15, colors)):
             panel.hlines(y + shift, rows[f"{rate}_low"], rows[f"{rate}_high"], colors, alpha=0.45)

@@ -6,7 +6,7 @@ import pandas as pd
 
 from hairjax.report.audit.names import Row, cell_name, gap_names, pair_name, varying
 from hairjax.report.text import MISSING, Table, number, percent, scientific, span
-from hairjax.scoring import Audit, widest_gaps
+from hairjax.scoring import Audit
 from hairjax.scoring.fairness import fairness_table
 
 Columns = Mapping[str, Callable[[Row], str]]
@@ -33,7 +33,6 @@ def _moments(kind: str) -> Callable[[Row], str]:
 _DPRIME: Columns = {
     "d′": lambda row: number(row["dprime"]),
     "95% interval": _interval("dprime", number),
-    "Gap": lambda row: number(row["gap"]) if row["pair"] == "all" else "",
 }
 
 
@@ -46,12 +45,12 @@ def dprime(audit: Audit) -> Table:
         "Impostor pairs": lambda row: f"{row['n_impostor']:,}",
         "Subjects": lambda row: f"{row['n_subjects']:,} ({row['n_genuine_subjects']:,})",
     }
-    return _by_cell(_with_gap(audit.dprime), columns)
+    return _by_cell(audit.dprime, columns)
 
 
 def compact(audit: Audit) -> Table:
     """d′ and the error rates in the width of a terminal."""
-    cells = _with_gap(audit.dprime)
+    cells = audit.dprime
     columns = {**_DPRIME, "Subjects": lambda row: f"{row['n_subjects']:,}"}
     if len(audit.rates):
         cells = cells.join(audit.rates[["fmr", "fnmr"]])
@@ -118,18 +117,27 @@ def thresholds(audit: Audit) -> Table:
     return Table([*map(str.title, named), *header], rows, len(named) + 1)
 
 
-def _with_gap(cells: pd.DataFrame) -> pd.DataFrame:
-    return cells.join(widest_gaps(cells).rename("gap"), on=["model", "group"])
+def _gap_row(cells: pd.DataFrame, named: list[str], width: int) -> list[list[str]]:
+    """The paper's gap within one group, with the two pair types that make it."""
+    typed = cells[cells["pair"] != "all"].dropna(subset="dprime").sort_values("dprime")
+    if len(typed) < 2:
+        return []
+    lowest, highest = typed.iloc[[0, -1]].to_dict("records")
+    gap = number(highest["dprime"] - lowest["dprime"])
+    between = f"{pair_name(highest)} − {pair_name(lowest)}"
+    return [[*(highest[name] for name in named), "gap", gap, between, *[""] * (width - 2)]]
 
 
 def _by_cell(cells: pd.DataFrame, columns: Columns) -> Table:
     named, rows, notes = varying(cells), [], []
-    for row in cells.to_dict("records"):
-        pair = pair_name(row) + " †" * bool(row["caveat"])
-        rows.append([*(row[name] for name in named), pair, *(f(row) for f in columns.values())])
-        if row["caveat"]:
-            cell = cell_name(row, [name for name in named if name != "model"])
-            notes.append(f"† {cell}, {row['caveat']}.")
+    for _, group in cells.groupby(["model", "group"], sort=False):
+        for row in group.to_dict("records"):
+            pair = pair_name(row) + " †" * bool(row["caveat"])
+            rows.append([*(row[name] for name in named), pair, *(f(row) for f in columns.values())])
+            if row["caveat"]:
+                cell = cell_name(row, [name for name in named if name != "model"])
+                notes.append(f"† {cell}, {row['caveat']}.")
+        rows += _gap_row(group, named, len(columns)) if "d′" in columns else []
     header = [*map(str.title, named), "Pair", *columns]
     return Table(header, rows, len(named) + 1, _few(list(dict.fromkeys(notes))))
 
