@@ -5,7 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Literal
 
-from hairjax.config import Config, check, flatten
+import typeguard
+
+from hairjax.config import Config, flatten
 from hairjax.errors import HairjaxError
 
 PATH_FIELDS = ("data.path", "augment.donor_path", "model.init", "eval.path")
@@ -34,7 +36,11 @@ class Row:
     color: Literal["rgb", "bgr"] | None = None
 
     def __post_init__(self) -> None:
-        check(self)  # type: ignore[arg-type]
+        for field in dataclasses.fields(self):
+            try:
+                typeguard.check_type(getattr(self, field.name), field.type)
+            except typeguard.TypeCheckError as error:
+                raise HairjaxError(f"{field.name} of the row {self.label!r}: {error}") from None
         if self.seeds < 1 or (self.checkpoint is not None and self.seeds > 1):
             raise HairjaxError(
                 f"the row {self.label!r} has {self.seeds} seeds, and needs one or more (a "

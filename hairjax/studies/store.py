@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import hashlib
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
@@ -14,11 +16,27 @@ from hairjax.runs import folder as runs
 from hairjax.scoring import Estimate
 
 FORMAT_VERSION = 1
+RECORD = "study.json"
 TEST_SET = "test set"
+_REPLACED = ("plan.csv", "report.html", "tables", "figures")
 
 Status = Literal["finished", "failed", "trained", "started", "waiting"]
 Cell = tuple[str, str]
 """A group and a pair type."""
+
+
+def open_workdir(workdir: Path) -> None:
+    """Mark `workdir` as a study's, unless it holds someone else's files that a study replaces."""
+    # Listed first, since a second launch may be marking and filling the folder right now.
+    found = [name for name in _REPLACED if (workdir / name).exists()]
+    if (workdir / RECORD).exists():
+        files.read_record(workdir / RECORD, FORMAT_VERSION)
+    elif found:
+        raise HairjaxError(
+            f"{workdir} holds {found[0]}, which is not from a study: choose another --workdir"
+        )
+    else:
+        files.write_record(workdir / RECORD, FORMAT_VERSION, {})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,6 +122,14 @@ class Slot:
         """Forget how the run ended. Its training is kept."""
         self._record.unlink(missing_ok=True)
         self.failure_file.unlink(missing_ok=True)
+
+    def set_audit_aside(self, test_set: str) -> None:
+        """Keep the run's audit under another name, before it is audited on another test set."""
+        audit = self.folder / runs.EVALUATION
+        kept = audit.with_name(f"{audit.name}-{hashlib.sha256(test_set.encode()).hexdigest()[:10]}")
+        if audit.exists():
+            shutil.rmtree(kept, ignore_errors=True)  # It is of this very model and test set.
+            audit.rename(kept)
 
     def failure(self) -> str:
         """Why the run failed, in one line; empty if it did not."""

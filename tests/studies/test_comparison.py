@@ -76,7 +76,7 @@ def test_the_gap_spans_the_pair_types_of_one_group():
 def test_verdicts_allow_for_every_planned_row():
     def lines(others):
         rows = [Row("base", seeds=5)]
-        rows += [Row(f"{n}", Config().override({"optim.epochs": n + 1})) for n in range(others)]
+        rows += [Row(f"{n}", Config().override({"optim.steps": n + 1})) for n in range(others)]
         plan = plan_study(Study([Table("t", rows)]))
         names = plan.names[rows[0]] + plan.names[rows[1]]
         runs = exact(5.0, 5.1, 5.05, 4.9, 5.2, 4.6)

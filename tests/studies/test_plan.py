@@ -33,7 +33,21 @@ def test_the_paper_is_the_union_of_its_parts(tmp_path, capsys):
     assert re.search(rf"160 runs.*{seen:,} images", capsys.readouterr().out, re.DOTALL)
     parts = [set(dry_run(tmp_path, name)["run"]) for name in ("fig6", "table1", "table2")]
     assert set(plan["run"]) == set.union(*parts)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["plan.csv"]
+
+
+def test_missing_data_is_named_with_the_flag_that_finds_it(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        main(["study", "--config", "paper"])
+    assert re.search("data/webface42m.* does not exist.*--path", capsys.readouterr().err)
+
+
+def test_someone_elses_files_are_not_replaced(tmp_path, capsys):
+    (tmp_path / "plan.csv").write_text("mine")
+    with pytest.raises(SystemExit):
+        dry_run(tmp_path, "table2")
+    assert "not from a study" in capsys.readouterr().err
+    assert (tmp_path / "plan.csv").read_text() == "mine"
 
 
 def test_moving_the_data_keeps_the_runs_and_a_new_recipe_does_not(tmp_path):
@@ -99,7 +113,7 @@ def test_bad_flags_are_refused_in_one_line(tmp_path, capsys, flags, message):
     ("make", "message"),
     [
         (lambda: Row("a", seeds=0), "0 seeds"),
-        (lambda: Row("a", seeds=[0, 1]), "must be int"),
+        (lambda: Row("a", seeds=[0, 1]), "seeds of the row 'a'.*int"),
         (lambda: Row("a", checkpoint="m.pt", seeds=2), "2 seeds"),
         (lambda: Table("../t", [Row("a")]), "names files"),
         (lambda: Table("t", [Row("a"), Row("a")]), "two rows"),

@@ -2,6 +2,10 @@
 
 import os
 import shutil
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 
 import pandas as pd
@@ -43,15 +47,26 @@ class Launcher:
         self.paths = {name: str(folder / "faces") for name in ("faces", "test-faces")}
         self.config = folder / "config.py"
 
-    def __call__(self, *flags, source=CONFIG + STUDY):
-        """The exit status."""
+    def arguments(self, source):
         self.config.write_text(source)
         paths = [f"--path={old}={new}" for old, new in self.paths.items()]
+        return ["study", f"--config={self.config}", f"--workdir={self.workdir}", *paths]
+
+    def __call__(self, *flags, source=CONFIG + STUDY):
+        """The exit status."""
         try:
-            main(["study", f"--config={self.config}", f"--workdir={self.workdir}", *paths, *flags])
+            main([*self.arguments(source), *flags])
         except SystemExit as stop:
             return stop.code
         return 0
+
+    def kill_in_second_run(self, source):
+        command = [sys.executable, "-m", "hairjax", *self.arguments(source)]
+        process = subprocess.Popen(command, cwd=Path(__file__).parents[2], start_new_session=True)
+        while process.poll() is None and len(list(self.workdir.glob("runs/*/checkpoints"))) < 2:
+            time.sleep(0.005)
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
 
     def run_of(self, use):
         plan = pd.read_csv(self.workdir / "plan.csv")
@@ -67,6 +82,8 @@ class Launcher:
 def first_launch(tmp_path_factory):
     launch = Launcher(tmp_path_factory.mktemp("study"))
     write_synthetic(launch.folder / "faces", subjects=24, images_per_subject=4)
+    launch.kill_in_second_run(CONFIG + BROKEN + STUDY)
+    launch.before_the_kill = launch.written("results/*/result.json")
     return launch, launch(source=CONFIG + BROKEN + STUDY)
 
 
@@ -75,6 +92,12 @@ def launch(first_launch, tmp_path):
     """The finished study and its data, moved to another folder."""
     shutil.copytree(first_launch[0].folder, tmp_path, dirs_exist_ok=True)
     return Launcher(tmp_path)
+
+
+def test_a_kill_loses_no_finished_run(first_launch):
+    launch, _ = first_launch
+    assert len(launch.before_the_kill) == 1
+    assert launch.before_the_kill.items() < launch.written("results/*/result.json").items()
 
 
 def test_a_failed_run_is_listed_and_the_others_finish(first_launch):
@@ -137,6 +160,8 @@ def test_another_test_set_is_audited_without_training_and_so_is_a_checkpoint(lau
     assert launch.written("runs/*/model.safetensors") == weights
     table = pd.read_csv(launch.workdir / "tables" / "t.csv").set_index("row")
     assert set(table["group"]) == {"A"}
+    (kept,) = launch.workdir.glob("runs/*/evaluation-*/dprime.csv")
+    assert set(pd.read_csv(kept)["group"]) == {"A", "B"}
     assert table.loc["given", "mean"].tolist() == pytest.approx(table.loc["half", "mean"].tolist())
     assert launch("--report-only") == 2  # The other runs are still on the first test set.
 
@@ -180,5 +205,6 @@ def test_slurm_gets_a_job_for_each_run_that_is_left(launch, sbatch, capsys):
     for pickled in sorted(Path(launch.workdir, "slurm").glob("*_submitted.pkl")):
         assert not (launch.workdir / "report.html").exists()
         job = submitit.core.utils.DelayedSubmission.load(pickled)
+        job.args[0].fail("cut short")
         job.function.checkpoint(*job.args).result()  # As after a pre-emption.
     assert "4 of 4 runs finished" in (launch.workdir / "report.html").read_text()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hairjax import augment
-from hairjax.config import Augment, Config, Data, Design
+from hairjax.config import Augment, Config, Data, Design, Optim
 from hairjax.data import Dataset
 from hairjax.data.designs import design_pool
 from hairjax.errors import HairjaxError
@@ -25,8 +25,15 @@ logger = logging.getLogger(__name__)
 
 def prepare_tasks(plan: Plan, workdir: Path) -> list[Task]:
     """A task for each run. Designs and donors come from small manifests saved in `workdir`."""
-    inputs = _Inputs(plan, workdir)
-    return [inputs.task(run) for run in plan.runs.values()]
+    try:
+        inputs = _Inputs(plan, workdir)
+        return [inputs.task(run) for run in plan.runs.values()]
+    except HairjaxError as error:
+        flag, _, cause = str(error).partition(": ")
+        if flag not in ("--data.path", "--augment.donor_path"):
+            raise
+        # Training names its own flag, which a study of several datasets refuses.
+        raise HairjaxError(f"{cause} (--path OLD=NEW says where a study's data is)") from None
 
 
 class _Inputs:
@@ -55,29 +62,26 @@ class _Inputs:
                 Slot(self._workdir, run.name), dataclasses.replace(run, config=config), inputs
             )
 
-        hair = config.augment
-        if hair.probability and augment.needs_donors(hair.region, hair.fill):
-            same_pool = dataclasses.replace(
-                hair, probability=1.0, region="donor", fill="donor", population="all"
-            )
-            path, inputs["donor pool"] = self._donors(Config(data=config.data, augment=same_pool))
-            config = config.override({"augment.donor_path": path})
-        if config.model.init:
-            inputs["starting model"] = self._start(config.model.init, config.model.init_color)
-
-        design = config.design
+        hair, design = config.augment, config.design
         sizes = design if design.kind == "none" else _one_level(design)
         data, dataset, inputs["training set"] = self._training_set(config.data, sizes)
         if hair.probability:
             self._check(dataset, Augment(1.0, hair.region, hair.fill, hair.population))
+        if hair.probability and augment.needs_donors(hair.region, hair.fill):
+            any_use = dataclasses.replace(
+                hair, probability=1.0, region="donor", fill="donor", population="all"
+            )
+            path, inputs["donor pool"] = self._donors(Config(data=config.data, augment=any_use))
+            config = config.override({"augment.donor_path": path})
+        if config.model.init:
+            inputs["starting model"] = self._start(config.model.init, config.model.init_color)
         images = len(dataset) if design.kind == "none" else run.images
         run = dataclasses.replace(run, config=dataclasses.replace(config, data=data), images=images)
         return Task(Slot(self._workdir, run.name), run, inputs)
 
     def _open_training_set(self, data: Data, design: Design) -> tuple[Data, Dataset, str]:
         logger.info(f"Reading {data.path}")
-        config = Config(data=data).override({"optim.batch_size": 2})
-        dataset = train_inputs.open_training_set(config)
+        dataset = train_inputs.open_training_set(Config(data=data, optim=Optim(batch_size=2)))
         if design.kind == "none":
             return data, dataset, dataset.fingerprint(HASHED_IMAGES)
         pool = design_pool(dataset, design)

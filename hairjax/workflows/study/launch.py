@@ -5,6 +5,7 @@ import functools
 import logging
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import filelock
 import pandas as pd
@@ -14,8 +15,11 @@ from hairjax.errors import HairjaxError
 from hairjax.report.study.writing import write_study_report
 from hairjax.studies.findings import Findings, gather_findings
 from hairjax.studies.plan import Plan
-from hairjax.studies.store import Slot
+from hairjax.studies.store import Slot, open_workdir
 from hairjax.studies.workers import run_locally
+
+if TYPE_CHECKING:
+    from hairjax.workflows.study.task import Task
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +28,7 @@ PLAN = "plan.csv"
 
 def write_plan(plan: Plan, workdir: str | Path) -> pd.DataFrame:
     """The dry run: write `plan.csv`, reading no data."""
+    open_workdir(Path(workdir))
     table = plan.table()
     write_table(table, Path(workdir) / PLAN)
     return table
@@ -66,10 +71,11 @@ def report_study(plan: Plan, workdir: str | Path) -> Findings:
     return findings
 
 
-def _launch(plan: Plan, workdir: Path) -> tuple[Plan, list]:
+def _launch(plan: Plan, workdir: Path) -> tuple[Plan, list["Task"]]:
     """Check the data against the runs in `workdir`, and only then change anything of theirs."""
-    from hairjax.workflows.study.inputs import prepare_tasks
+    from hairjax.workflows.study.inputs import prepare_tasks  # Slow, and a dry run needs none.
 
+    open_workdir(workdir)
     tasks = prepare_tasks(plan, workdir)
     for task in tasks:
         task.refuse_other_data()
@@ -86,6 +92,6 @@ def _launch(plan: Plan, workdir: Path) -> tuple[Plan, list]:
     return plan, tasks
 
 
-def _report_if_last(plan: Plan, workdir: Path, tasks: list) -> None:
+def _report_if_last(plan: Plan, workdir: Path, tasks: list["Task"]) -> None:
     if not any(task.is_pending for task in tasks):
         report_study(plan, workdir)

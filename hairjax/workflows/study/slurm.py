@@ -21,6 +21,8 @@ class _Job(submitit.helpers.Checkpointable):
 
     def __call__(self, task: Task, afterwards: Callable[[], object]) -> None:
         log_to_stderr(logging.INFO)
+        if task.slot.failure():  # The shutdown that led to a requeue can look like a failure.
+            task.reopen()
         task.attempt()
         afterwards()
 

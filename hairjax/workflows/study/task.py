@@ -58,8 +58,12 @@ class Task:
         ):
             return
         with self.slot.claim() as is_held:
-            if is_held:
-                self.slot.reopen()
+            if not is_held:
+                return
+            audited_on = outcome and outcome.inputs[TEST_SET]
+            if audited_on and audited_on != self.inputs.get(TEST_SET, audited_on):
+                self.slot.set_audit_aside(audited_on)
+            self.slot.reopen()
 
     def attempt(self, heading: str = "") -> None:
         """Train and audit, unless that is done or being done. A failure is recorded, not raised."""
