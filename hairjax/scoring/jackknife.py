@@ -25,15 +25,18 @@ class Estimate:
 
     value: float
     shifts: pd.Series
+    genuine_subjects: float = np.inf
+    """How many subjects have genuine pairs, in the thinnest cell that it depends on."""
 
     def __add__(self, other: "Estimate") -> "Estimate":
         # Series.add with a fill value would hide a shift that is undefined.
         codes, subjects = self.shifts.index.append(other.shifts.index).factorize()
         shifts = np.bincount(codes, np.concatenate([self.shifts, other.shifts]), len(subjects))
-        return Estimate(self.value + other.value, pd.Series(shifts, subjects))
+        fewest = min(self.genuine_subjects, other.genuine_subjects)
+        return Estimate(self.value + other.value, pd.Series(shifts, subjects), fewest)
 
     def __mul__(self, factor: float) -> "Estimate":
-        return Estimate(self.value * factor, self.shifts * factor)
+        return Estimate(self.value * factor, self.shifts * factor, self.genuine_subjects)
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return self + other * -1
@@ -53,11 +56,15 @@ class Estimate:
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Satterthwaite's: few when a few subjects carry the variance, however many there are."""
+        """Satterthwaite's: few when a few subjects carry the variance, however many there are.
+
+        Three subjects who agree by chance would pass for many, so their number is a limit too.
+        """
         subjects, unevenness = len(self._squares), self._squares.var()
-        if not unevenness > 0:
-            return max(subjects - 1, 1)
-        return min(float(2 * subjects * self._squares.mean() ** 2 / unevenness), subjects - 1)
+        observed = (
+            2 * subjects * self._squares.mean() ** 2 / unevenness if unevenness > 0 else np.inf
+        )
+        return float(max(min(observed, subjects - 1, self.genuine_subjects - 1), 1))
 
     def interval(self, level: float = LEVEL) -> tuple[float, float]:
         half = self.standard_error * special.stdtrit(self.degrees_of_freedom, (1 + level) / 2)

@@ -73,7 +73,8 @@ def separate(faces: Faces, pairs: GenuinePairs, model: str) -> Separation:
         value = float(_dprime(*totals))
         rest = totals[0][:, None] - genuine[:, present], totals[1][:, None] - impostor[:, present]
         shifts = pd.Series(_dprime(*rest) - value, labels.subject_names[members][present])
-        estimates.append(Estimate(value, shifts))
+        genuine_subjects = int(np.count_nonzero(genuine_pairs))
+        estimates.append(Estimate(value, shifts, genuine_subjects))
         low, high = estimates[-1].interval()
         genuine_mean, genuine_variance = _score_moments(totals[0])
         impostor_mean, impostor_variance = _score_moments(totals[1])
@@ -91,7 +92,7 @@ def separate(faces: Faces, pairs: GenuinePairs, model: str) -> Separation:
                 "dprime_low": low,
                 "dprime_high": high,
                 "n_subjects": int(present.sum()),
-                "n_genuine_subjects": np.count_nonzero(genuine_pairs),
+                "n_genuine_subjects": genuine_subjects,
                 "caveat": _caveat(count_caveat(labels, cell), value, low),
             }
         )

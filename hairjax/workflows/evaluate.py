@@ -20,7 +20,6 @@ from hairjax.report.audit import writing
 from hairjax.report.audit.evaluation import Evaluation, Source
 from hairjax.report.page import versions
 from hairjax.report.text import count
-from hairjax.runs.folder import EVALUATION
 from hairjax.scoring import verification_accuracy
 from hairjax.scoring.faces import Faces, check_faces
 from hairjax.scoring.full_audit import Settings, audit_faces
@@ -67,6 +66,9 @@ def evaluate(
     it is passed, before `where`.
     """
     settings = Settings(fmr, threshold, dprime_only)
+    if isinstance(models, str | Path) or isinstance(embeddings, str | Path | np.ndarray):
+        raise HairjaxError("give models and embeddings as lists, and arrays in a dict by name")
+    where = [where] if isinstance(where, str) else where
     devices.setup()
     whole = open_dataset(data)
     chosen = whole.where(where)
@@ -100,7 +102,7 @@ def evaluate(
     folder.claim(out)
 
     with files.exclusive(out):
-        runs = [Path(model) / EVALUATION for model in models if isinstance(model, str | Path)]
+        runs = [Path(model) for model in models if isinstance(model, str | Path)]
         embedded = [model_embeddings(m, chosen, flip, out, runs) for m in loaded] + given
         faces = {
             name: check_faces(each.values, everyone, each.origin)
@@ -146,8 +148,6 @@ def _labels(dataset: Dataset, attribute: str) -> Labels:
 def _by_name(embeddings: Sequence[str | Path] | Mapping[str, Any]) -> list[tuple[str, Any]]:
     if isinstance(embeddings, Mapping):
         return list(embeddings.items())
-    if isinstance(embeddings, str | Path | np.ndarray):
-        raise HairjaxError("embeddings must be a list of files, or a dict from names to arrays")
     return [(Path(file).stem, file) for file in embeddings]
 
 
@@ -187,7 +187,7 @@ def _describe(dataset: Dataset, labels: Labels, where: Sequence[str], has_images
     if labels.groups != (ALL,):
         parts[0] += f" in {count(len(labels.groups), 'group')}"
     if where:
-        parts.append(f"where {', '.join([where] if isinstance(where, str) else where)}")
+        parts.append(f"where {', '.join(where)}")
     if has_images:
         return Source(name, ", ".join(parts), dataset.fingerprint())
     table = hashlib.sha256(dataset.manifest.to_csv(index=False, lineterminator="\n").encode())

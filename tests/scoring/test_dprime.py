@@ -89,6 +89,15 @@ def test_gaps_are_paired_where_subjects_are_shared():
     assert (a - b).standard_error == pytest.approx(apart, rel=0.02)
 
 
+def test_three_subjects_with_genuine_pairs_give_two_degrees_of_freedom():
+    faces = sample(0, groups=1)
+    subject = np.r_[0, 0, 1, 1, 2, 2, 3 : len(faces.hair) - 3]
+    estimate = scoring.audit(faces.embeddings, subject, None, dprime_only=True).estimates[-1]
+    assert estimate.interval()[1] - estimate.value == pytest.approx(
+        4.3027 * estimate.standard_error, rel=1e-4
+    )
+
+
 def test_holm():
     adjusted = scoring.holm([0.04, np.nan, 0.01, 0.03, 0.9])
     np.testing.assert_allclose(adjusted, [0.09, np.nan, 0.04, 0.09, 0.9])

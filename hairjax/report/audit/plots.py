@@ -136,7 +136,9 @@ def thresholds(audit: Audit, cells: pd.DataFrame) -> Figure:
         panel.set(xlabel=rate.upper(), xlim=(0, 1.05 * widest if widest > 0 else None))
         panel.xaxis.set_major_formatter(form)
         panel.locator_params(axis="x", nbins=5)
-        _name_rows(panel, [short(cell_name(r, varying(cells))) for r in before.to_dict("records")])
+        _name_rows(
+            panel, [short(cell_name(r, varying(cells)), 64) for r in before.to_dict("records")]
+        )
     axes[0].axvline(before["target_fmr"].iloc[0], color=INK, linewidth=0.8, linestyle=":")
     marks = {"One shared threshold": "white", "A threshold per pair type": INK}
     entries = {name: _line(INK, marker="o", mfc=face, ls="") for name, face in marks.items()}
@@ -185,7 +187,8 @@ def _name_rows(panel: Axes, labels: list[str]) -> None:
 
 def _legend(panel: Axes, rows: list[Row], values: list[str], where: Any) -> None:
     labels = [f"{short(pair_name(r), 28)}:  {v}" for r, v in zip(rows, values, strict=True)]
-    panel.legend([_line(row["color"]) for row in rows], labels, loc=where, fontsize=8.5)
+    lines = [_line(row["color"]) for row in rows]
+    panel.legend(lines, labels, loc=where, fontsize=8.5, frameon=True, edgecolor="none")
 
 
 def _legend_above(figure: Figure, entries: dict[str, Line2D]) -> None:
