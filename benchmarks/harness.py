@@ -18,7 +18,7 @@ MIN_SECONDS = 3.0
 class Work:
     """What a case returns. `run` does `items` units of work, and waits for them to finish.
 
-    A `run` that times itself returns its seconds per item. `warm_ups` are untimed runs that compile.
+    A `run` that times itself returns its seconds per item. `warm_ups` are untimed, and compile.
     """
 
     run: Callable[[], float | None]

@@ -217,6 +217,11 @@ def check(config: Config) -> None:
             if not all(low <= number <= high and math.isfinite(number) for number in numbers):
                 bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise HairjaxError(f"{name} is {value}: it must be {bounds}")
+    if config.optim.warmup_epochs > config.optim.epochs:
+        raise HairjaxError(
+            f"the warm-up of {config.optim.warmup_epochs:g} epochs outlasts the run's "
+            f"{config.optim.epochs}: lower optim.warmup_epochs"
+        )
 
 
 def _leaves(config: Any, prefix: str = "") -> Iterator[tuple[str, dataclasses.Field, Any]]:

@@ -1,8 +1,10 @@
 """Everything about devices, hosts and the pmap axis."""
 
+import ctypes
 import functools
 import logging
 import os
+import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -30,11 +32,23 @@ def setup() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     chose_cpu = jax.config.jax_platforms or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if Path("/dev/nvidiactl").exists() and is_cpu() and not chose_cpu:
+    if _has_nvidia_gpu() and is_cpu() and not chose_cpu:
         logger.warning(
             "This machine has an NVIDIA GPU, but JAX runs on its CPU. Install hairjax with the "
             "extra cuda13 (driver 580 or later) or cuda12: pip install '.[cuda13]'"
         )
+
+
+def keep_freed_memory() -> None:
+    """Make glibc reuse large blocks, and not hand them back to the kernel.
+
+    On a CPU, XLA allocates a gigabyte or more for each step, and faulting those pages in afresh
+    costs about as much as the arithmetic. It works best before JAX starts its threads.
+    """
+    if platform.libc_ver()[0] == "glibc" and not _has_nvidia_gpu():
+        trim_threshold, mmap_max, arena_max = -1, -4, -8  # malloc.h's numbers for them.
+        for setting, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
+            ctypes.CDLL(None).mallopt(setting, value)
 
 
 def join_hosts(run: Run) -> None:
@@ -56,6 +70,10 @@ def largest_of_hosts(number: int) -> int:
     if jax.process_count() == 1:
         return number
     return int(multihost_utils.process_allgather(np.int32(number)).max())
+
+
+def _has_nvidia_gpu() -> bool:
+    return Path("/dev/nvidiactl").exists()
 
 
 def is_cpu() -> bool:

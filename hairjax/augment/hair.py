@@ -92,12 +92,13 @@ def paste_hair(
 
 def donor_images(keys: Array, donors: Donors) -> UInt8[np.ndarray, "n size size 3"]:
     """The donors that `paste_hair` draws with these keys."""
-    indices = jax.jit(jax.vmap(_donor_index, (0, None)))(keys, donors)
+    indices = jax.vmap(_donor_index, (0, None))(keys, len(donors.packed))
     return np.asarray(donors.packed)[indices, ..., None].view(np.uint8)[..., :3]
 
 
-def _donor_index(key: Array, donors: Donors) -> Int[Array, ""]:
-    return jax.random.randint(jax.random.fold_in(key, 0), (), 0, len(donors.landmarks))
+@jax.jit
+def _donor_index(key: Array, count: int) -> Int[Array, ""]:
+    return jax.random.randint(jax.random.fold_in(key, 0), (), 0, count)
 
 
 def _paste_one(
@@ -109,7 +110,7 @@ def _paste_one(
         assert face.landmarks is not None
         if needs_donors(region, fill):
             assert donors is not None
-            index = _donor_index(key, donors)
+            index = _donor_index(key, len(donors.packed))
             x, y = warp.source_coordinates(
                 donors.landmarks[index], face.landmarks, donors.triangles, size
             )

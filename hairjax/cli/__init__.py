@@ -1,6 +1,7 @@
 """The `hairjax` command. Each subcommand is a module here with a `main(argv)`."""
 
 import argparse
+import errno
 import importlib
 import logging
 import sys
@@ -33,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         importlib.import_module(f"hairjax.cli.{command}").main(argv[1:])
     except (HairjaxError, OSError) as error:
         message = " ".join(str(error).splitlines())
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+            message += ": free some space, and run the same command again"
         parser.exit(2, f"hairjax {command}: error: {message}\n")
     except KeyboardInterrupt:
         parser.exit(130, f"hairjax {command}: interrupted\n")

@@ -1,7 +1,9 @@
 """Finding a config file, and applying `--section.field VALUE` to it."""
 
 import argparse
+import contextlib
 import difflib
+import io
 import runpy
 import traceback
 from pathlib import Path
@@ -59,12 +61,21 @@ def apply_overrides(config: Loaded, argv: list[str], prog: str, description: str
             close = difflib.get_close_matches(name, names, 1)
             advice = f"did you mean --{close[0]}?" if close else "--help lists the fields"
             raise HairjaxError(f"unknown config field --{name}: {advice}")
-    return tyro.cli(
-        type(config),
-        default=config,
-        args=argv,
-        prog=prog,
-        description=description,
-        use_underscores=True,
-        config=(tyro.conf.FlagConversionOff,),
-    )
+    complaint = io.StringIO()
+    try:
+        with contextlib.redirect_stderr(complaint):
+            return tyro.cli(
+                type(config),
+                default=config,
+                args=argv,
+                prog=prog,
+                description=description,
+                use_underscores=True,
+                config=(tyro.conf.FlagConversionOff,),
+            )
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+    # Tyro draws a box: a title, the fault, a rule, and then general help.
+    fault = complaint.getvalue().partition("\n")[2].partition("──")[0]
+    raise HairjaxError(f"{' '.join(fault.replace('│', ' ').split())} (see --help)")

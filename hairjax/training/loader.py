@@ -15,6 +15,7 @@ from tqdm import tqdm
 from hairjax import augment, devices
 from hairjax.config import Augment
 from hairjax.data import Dataset
+from hairjax.errors import HairjaxError
 from hairjax.training.examples import Examples, HostBatch
 from hairjax.training.step import Batch
 
@@ -36,16 +37,20 @@ class Order:
 
     def positions(self, step: int) -> Int[np.ndarray, " batch"]:
         epoch, batch = divmod(step, self.steps_per_epoch)
-        seed = int(np.random.SeedSequence([self.seed, epoch]).generate_state(1)[0])
-        places = range(batch * self.batch_size, (batch + 1) * self.batch_size)
-        shuffle = grain.experimental.index_shuffle
-        return np.array([shuffle(place, self.images - 1, seed, 4) for place in places])
+        start = batch * self.batch_size
+        return _shuffle(self.images, self.seed, epoch)[start : start + self.batch_size]
 
     def used_positions(self, steps: int) -> Int[np.ndarray, " n"]:
         """The images that a run of this length may read."""
         if steps >= self.steps_per_epoch:
             return np.arange(self.images)
         return np.sort(np.concatenate([self.positions(step) for step in range(steps)]))
+
+
+@functools.lru_cache(maxsize=2)
+def _shuffle(images: int, seed: int, epoch: int) -> Int[np.ndarray, " images"]:
+    # Grain's own shuffle is a 4-round cipher, which spreads a batch unevenly over a large set.
+    return np.random.RandomState([seed, epoch]).permutation(images).astype(np.int32)
 
 
 def host_batches(
@@ -106,4 +111,12 @@ def _read_ahead(read: Callable, numbers: range, workers: int) -> Generator:
     if workers:
         stream = stream.mp_prefetch(grain.MultiprocessingOptions(num_workers=workers))
     with contextlib.closing(iter(stream)) as iterator:
-        yield from iterator
+        try:
+            yield from iterator
+        except RuntimeError as error:
+            if "terminated unexpectedly" not in str(error):
+                raise
+            raise HairjaxError(
+                "a loader process died, perhaps for want of memory: run the same command again "
+                "with fewer --run.workers"
+            ) from error

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import jax
 import numpy as np
-import tensorboardX
 from jaxtyping import Array, Float
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
+from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
 from hairjax import devices, files
@@ -41,9 +43,11 @@ class MetricsLog:
         self._path = folder / runs.METRICS if is_main else None
         if self._path:
             _cut_back(self._path, steps.start)
-            self._board = tensorboardX.SummaryWriter(
-                str(folder / runs.TENSORBOARD), purge_step=steps.start + 1
-            )
+            (folder / runs.TENSORBOARD).mkdir(exist_ok=True)
+            # SummaryWriter's thread would die on a full disk, and leave its queue to block us.
+            self._board = EventsWriter(str(folder / runs.TENSORBOARD / "events"))
+            restart = SessionLog(status=SessionLog.START)
+            self._board.write_event(Event(step=steps.start + 1, session_log=restart))
 
     def close(self) -> None:
         self._bar.close()
@@ -87,8 +91,10 @@ class MetricsLog:
             with self._path.open("a", encoding="utf-8") as file:
                 formats = ["%d", "%d", *["%.7g"] * (len(COLUMNS) - 2)]
                 np.savetxt(file, np.column_stack([table[name] for name in COLUMNS]), formats, ",")
-            for name in COLUMNS[2:]:
-                self._board.add_scalar(name, table[name].mean(), self._step)
+            means = [Summary.Value(tag=n, simple_value=table[n].mean()) for n in COLUMNS[2:]]
+            event = Event(wall_time=time.time(), step=self._step, summary=Summary(value=means))
+            self._board.write_event(event)
+            self._board.flush()
 
         summary = (
             f"loss {table['loss'].mean():.3f}, lr {table['learning_rate'][-1]:.3g}, "

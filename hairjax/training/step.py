@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from hairjax import devices
 from hairjax.config import Head, Optim
 from hairjax.models import heads
-from hairjax.models.backbone import IMAGE_SIZE, Architecture, Backbone
+from hairjax.models.backbone import Architecture, Backbone, initial_variables
 
 METRICS = ("loss", "norm", "learning_rate", "eligible", "augmented", "unannotated")
 
@@ -21,11 +22,11 @@ METRICS = ("loss", "norm", "learning_rate", "eligible", "augmented", "unannotate
 class State(NamedTuple):
     """All that changes in training. `params` and `velocity` have a `backbone` and a `kernel`."""
 
-    step: Int[Array, ""]
+    step: Int[Array | np.ndarray, ""]
     params: dict[str, Any]
     velocity: dict[str, Any]
     batch_stats: dict[str, Any]
-    norm_stats: Float[Array, " 2"]
+    norm_stats: Float[Array | np.ndarray, " 2"]
 
 
 class Batch(NamedTuple):
@@ -64,16 +65,17 @@ def make_settings(optim: Optim, steps: int, key: Array) -> Settings:
     return Settings(key, *map(float, (steps, warmup_steps, *numbers)))
 
 
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def initial_state(key: Array, architecture: Architecture, classes: int) -> State:
-    backbone_key, kernel_key = jax.random.split(key)
-    images = jnp.zeros((1, IMAGE_SIZE, IMAGE_SIZE, 3), jnp.uint8)
-    variables = Backbone(architecture).init(backbone_key, images)
-    kernel = heads.initial_kernel(kernel_key, architecture.embedding_size, classes)
+def initial_state(
+    seed: int, architecture: Architecture, classes: int, variables: dict[str, Any] | None = None
+) -> State:
+    """The state before the first step, on the host. `variables` replace a random backbone."""
+    rng = np.random.RandomState(seed)
+    variables = variables or initial_variables(architecture, rng)
+    kernel = heads.initial_kernel(rng, architecture.embedding_size, classes)
     params = {"backbone": variables["params"], "kernel": kernel}
-    velocity = jax.tree.map(jnp.zeros_like, params)
-    norm_stats = jnp.stack(heads.initial_norm_stats())
-    return State(jnp.int32(0), params, velocity, variables["batch_stats"], norm_stats)
+    velocity = jax.tree.map(np.zeros_like, params)
+    norm_stats = np.array(heads.INITIAL_NORM_STATS, np.float32)
+    return State(np.zeros((), np.int32), params, velocity, variables["batch_stats"], norm_stats)
 
 
 def learning_rate(settings: Settings, step: Int[Array, ""]) -> Float[Array, ""]:

@@ -5,7 +5,6 @@ import dataclasses
 import importlib.metadata
 import logging
 from pathlib import Path
-from typing import Any
 
 import jax
 import numpy as np
@@ -19,6 +18,7 @@ from hairjax.errors import HairjaxError
 from hairjax.inference.loading import fingerprint, load_weights
 from hairjax.inference.published import Weights
 from hairjax.models.backbone import BLOCKS_BY_DEPTH, Architecture
+from hairjax.report.audit.evaluation import Evaluation
 from hairjax.runs import folder as runs
 from hairjax.runs.checkpoints import Checkpoints
 from hairjax.training import loader, step
@@ -41,7 +41,7 @@ class TrainResult:
 
     workdir: Path
     is_finished: bool
-    audit: Any = None
+    audit: Evaluation | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +63,7 @@ def train(config: Config, workdir: str | Path) -> TrainResult:
     """Bring the run in `workdir` to its end, from wherever it stands, and evaluate it."""
     workdir = Path(workdir)
     configs.check(config)
+    devices.keep_freed_memory()
     devices.join_hosts(config.run)
     devices.setup()
     devices.local_share(config.optim.batch_size)
@@ -78,6 +79,7 @@ def train(config: Config, workdir: str | Path) -> TrainResult:
     record = _record(config, architecture, steps, dataset, pool, start)
     runs.refuse_other_run(workdir, record)
     if test_set is not None:
+        train_inputs.refuse_other_evaluation(workdir / runs.EVALUATION, test_set, config.eval)
         train_inputs.warn_of_shared_subjects(subjects, test_set)
         loader.check_images(test_set, np.arange(len(test_set)))
 
@@ -164,7 +166,7 @@ def _with_landmarks(dataset: Dataset, config: configs.Augment) -> Dataset:
 def _run(job: _Job) -> bool:
     """Train from the latest checkpoint, and say whether the run reached its end."""
     config = job.config
-    init_key, dropout_key, augment_key = jax.random.split(jax.random.key(config.seed), 3)
+    dropout_key, augment_key = jax.random.split(jax.random.key(config.seed))
     dtype = devices.trunk_dtype(config.model.precision)
     network = step.Network(job.architecture, config.head, config.model.dropout, dtype)
     settings = step.make_settings(config.optim, job.steps, dropout_key)
@@ -175,7 +177,7 @@ def _run(job: _Job) -> bool:
     )
 
     with Checkpoints(job.workdir) as checkpoints:
-        state = _starting_state(job, init_key, checkpoints)
+        state = _starting_state(job, checkpoints)
         stop = min(job.steps, config.run.stop_after or job.steps)
         steps = range(checkpoints.step, max(stop, checkpoints.step))
         every = config.run.checkpoint_every or min(5000, -(-job.steps // 10))
@@ -195,14 +197,12 @@ def _run(job: _Job) -> bool:
     return True
 
 
-def _starting_state(job: _Job, key: jax.Array, checkpoints: Checkpoints) -> step.State:
+def _starting_state(job: _Job, checkpoints: Checkpoints) -> step.State:
+    variables = job.start.variables if job.start else None
+    state = step.initial_state(job.config.seed, job.architecture, job.classes, variables)
     if checkpoints.step:
         logger.info(f"Resuming from step {checkpoints.step:,}.")
-        shapes = step.initial_state.eval_shape(key, job.architecture, job.classes)
-        return step.State(**checkpoints.restore(shapes._asdict()))
-    state = step.initial_state(key, job.architecture, job.classes)
-    if job.start is None:
-        return state
-    logger.info(f"Starting from {job.start.description}.")
-    params = {**state.params, "backbone": job.start.variables["params"]}
-    return state._replace(params=params, batch_stats=job.start.variables["batch_stats"])
+        return step.State(**checkpoints.restore(state._asdict()))
+    if job.start:
+        logger.info(f"Starting from {job.start.description}.")
+    return state

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from hairjax import augment
+from hairjax import augment, files
 from hairjax.config import DEFAULT_TEST_SETS, Config, Data, Eval
 from hairjax.data import Dataset, open_dataset
 from hairjax.data.designs import apply_design
 from hairjax.errors import HairjaxError
 from hairjax.training.examples import choose_donors
+from hairjax.workflows import evaluate_folder
 
 logger = logging.getLogger(__name__)
 
@@ -50,6 +51,26 @@ def open_donors(config: Config, test_set: Dataset | None) -> Dataset | None:
         candidates = _open("augment.donor_path", settings.donor_path, Data(split=config.data.split))
     test_subjects = pd.Series([], dtype=str) if test_set is None else test_set.manifest["subject"]
     return choose_donors(candidates, settings, test_subjects)
+
+
+def refuse_other_evaluation(out: Path, test_set: Dataset, config: Eval) -> None:
+    """Pass unless `out` holds results that evaluating this way would not give again."""
+    if not (out / evaluate_folder.RECORD).exists():
+        return
+    audit = files.read_record(out / evaluate_folder.RECORD, evaluate_folder.FORMAT_VERSION)
+    if not audit["finished"]:
+        return
+    differences = {
+        "test set": audit["data"]["fingerprint"] != test_set.fingerprint(),
+        "eval.flip": audit["settings"]["flip"] != config.flip,
+        "eval.dprime_only": config.dprime_only and not audit["settings"]["dprime_only"],
+    }
+    for name, differs in differences.items():
+        if differs:
+            raise HairjaxError(
+                f"{out} holds results for a different {name}: delete that folder, or run "
+                f"`hairjax evaluate --model {out.parent}` with an --out of its own"
+            )
 
 
 def warn_of_shared_subjects(subjects: pd.Index, test_set: Dataset) -> None:
