@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo lint test
+.PHONY: install demo lint test bench bench-gpu
 
 install: .venv/installed
 
@@ -12,6 +12,10 @@ install: .venv/installed
 
 .venv/installed-dev: .venv/installed
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+.venv/installed-bench: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[bench]'
 	touch $@
 
 demo: .venv/installed
@@ -25,3 +29,9 @@ lint: .venv/installed-dev
 
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: .venv/installed-bench
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
