@@ -40,15 +40,19 @@ def setup() -> None:
 
 
 def keep_freed_memory() -> None:
-    """Make glibc reuse large blocks, and not hand them back to the kernel.
+    """Make glibc reuse blocks of up to 2 GB, and not hand them back to the kernel.
 
-    On a CPU, XLA allocates a gigabyte or more for each step, and faulting those pages in afresh
-    costs about as much as the arithmetic. It works best before JAX starts its threads.
+    On a CPU, XLA allocates one large block for each step, and faulting its pages in afresh can
+    cost as much as the arithmetic. Larger blocks are still handed back, as the heap may come to
+    hold three copies. This works best before JAX starts its threads.
     """
-    if platform.libc_ver()[0] == "glibc" and not _has_nvidia_gpu():
-        trim_threshold, mmap_max, arena_max = -1, -4, -8  # malloc.h's numbers for them.
-        for setting, value in ((trim_threshold, -1), (mmap_max, 0), (arena_max, 1)):
-            ctypes.CDLL(None).mallopt(setting, value)
+    if platform.libc_ver()[0] != "glibc" or _has_nvidia_gpu():
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # malloc.h's numbers for them.
+    if mallopt(mmap_threshold, 2**31 - 1):  # Refused before glibc 2.35.
+        mallopt(trim_threshold, -1)
+        mallopt(arena_max, 1)
 
 
 def join_hosts(run: Run) -> None:

@@ -74,7 +74,7 @@ class BatchNorm(nn.Module):
 
 def _moments(x: Values, axis_name: str | None) -> tuple[PerChannel, PerChannel]:
     wide = x.astype(jnp.float32)
-    mean, square = _pooled((_channel_mean(wide), _channel_mean(wide * wide)), axis_name)
+    mean, square = _pooled(jnp.stack([_channel_mean(wide), _channel_mean(wide * wide)]), axis_name)
     return mean, jnp.maximum(square - mean**2, 0)
 
 
@@ -102,19 +102,25 @@ def _normalize_batch(axis_name: str | None, *inputs: Array | None) -> Values:
 
 def _normalize_batch_backward(axis_name: str | None, inputs: tuple, cotangent: Values) -> tuple:
     x, mean, var, scale, bias, slopes = inputs
-    count = math.prod(x.shape[:-1])
+    # Otherwise XLA sees the forward pass in what follows, and keeps its results alive until now.
+    mean, var, cotangent = jax.lax.optimization_barrier((mean, var, cotangent))
+    count, inverse_std = math.prod(x.shape[:-1]), jax.lax.rsqrt(var + NORM_EPSILON)
     wide, cotangent = x.astype(jnp.float32), cotangent.astype(jnp.float32)
-    inverse_std = jax.lax.rsqrt(var + NORM_EPSILON)
-    for_slopes = None
+
+    def projections(values: Values) -> Float[Array, "2 c"]:
+        """The means of `values`, and of its product with the standardised `x`."""
+        plain = _channel_mean(values)
+        return jnp.stack([plain, (_channel_mean(values * wide) - mean * plain) * inverse_std])
+
+    local, for_slopes = projections(cotangent), None
     if slopes is not None:
-        y = _normalize(wide, mean, var, scale, bias, None)
-        for_slopes = count * _channel_mean(cotangent * jnp.minimum(y, 0))
-        cotangent = jnp.where(y > 0, cotangent, slopes * cotangent)
-    local = _channel_mean(cotangent), _channel_mean(cotangent * (wide - mean)) * inverse_std
+        leaked = jnp.where(_normalize(wide, mean, var, scale, bias, None) > 0, 0, cotangent)
+        of_leaked = projections(leaked)
+        for_slopes = count * (bias * of_leaked[0] + scale * of_leaked[1])
+        local, cotangent = local + (slopes - 1) * of_leaked, cotangent + (slopes - 1) * leaked
     along_bias, along_scale = _pooled(local, axis_name)
-    for_x = (cotangent - along_bias - (wide - mean) * (inverse_std * along_scale)) * (
-        scale * inverse_std
-    )
+    tilt = inverse_std * along_scale
+    for_x = (cotangent - wide * tilt + (mean * tilt - along_bias)) * (scale * inverse_std)
     return for_x.astype(x.dtype), None, None, count * local[1], count * local[0], for_slopes
 
 
@@ -125,7 +131,7 @@ def _channel_mean(x: Values) -> PerChannel:
     return x.mean(axis=tuple(range(x.ndim - 1)))
 
 
-def _pooled(means: tuple[Array, Array], axis_name: str | None) -> tuple[Array, Array]:
+def _pooled(means: Float[Array, "2 c"], axis_name: str | None) -> Float[Array, "2 c"]:
     # Even on one device a collective is an operation of its own, which stops XLA's fusion.
     if axis_name is None or jax.lax.axis_size(axis_name) == 1:
         return means

@@ -208,7 +208,9 @@ def test_training_can_start_from_another_model(train, unbroken, tmp_path):
     assert all((end[name] == start[name]).all() for name in start if name.startswith("params"))
 
 
-@pytest.mark.parametrize("stored", sorted(Path(__file__).parent.glob("stored/*")), ids=str)
+@pytest.mark.parametrize(
+    "stored", sorted(Path(__file__).parent.glob("stored/*")), ids=lambda p: p.name
+)
 def test_a_stored_run_still_opens(stored, tmp_path):
     run = shutil.copytree(stored, tmp_path / "run")
     images = (np.arange(2 * 112 * 112 * 3) % 251).astype(np.uint8).reshape(2, 112, 112, 3)
