@@ -16,7 +16,7 @@ def _positive(text: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m hair_training", description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    train = commands.add_parser("train", help="train a model; needs a GPU in practice")
+    train = commands.add_parser("train", help="train a model")
     measure = commands.add_parser("measure", help="compare a model with labels")
     for command in (train, measure):
         command.add_argument("--data", required=True, help="a dataset of aligned faces")
@@ -24,12 +24,12 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "--labels", type=Path, required=True, help="image_id, and `style` or FH37K's columns"
         )
-    train.add_argument("--backbone", type=Path, required=True, help="DINOv2's model.safetensors")
+    train.add_argument("--dinov2", type=Path, required=True, help="DINOv2's model.safetensors")
+    train.add_argument("--resnet", type=Path, required=True, help="ResNet-18's model.safetensors")
     train.add_argument("--masks", type=Path, help="a folder of 112×112 masks, named as the images")
     train.add_argument("--out", type=Path, default=Path("runs/hair"))
-    train.add_argument("--teacher-steps", type=_positive, default=600)
-    train.add_argument("--student-steps", type=_positive, default=8000)
-    train.add_argument("--batch-size", type=_positive, default=128)
+    train.add_argument("--steps", type=_positive, default=2200)
+    train.add_argument("--batch-size", type=_positive, default=32)
     measure.add_argument("--model", type=Path, help="a model file (default: the built-in one)")
     return parser
 

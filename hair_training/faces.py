@@ -32,6 +32,9 @@ class Faces(NamedTuple):
     def is_hairy(self) -> Bool[np.ndarray, " n"]:
         return self.targets[:, [NO_BEARD, NO_MUSTACHE]].min(axis=1) < 0.5
 
+    def select(self, rows: np.ndarray) -> "Faces":
+        return Faces(*(array[rows] for array in self))
+
     def joined(self, other: "Faces") -> "Faces":
         return Faces(*map(np.concatenate, zip(self, other, strict=True)))
 
@@ -54,6 +57,7 @@ def read_faces(dataset: Dataset, labels: Path, mask_folder: Path | None = None) 
     images = np.concatenate([dataset.images(block) for block in blocks])
     # Evens out people, so that the hundreds of photos of one president do not dominate.
     weights = dataset.manifest.groupby("subject")["path"].transform("size").to_numpy() ** -0.7
+    weights *= np.where(np.isnan(targets[:, NO_BEARD]), 0.15, 1)  # Those teach only sex.
     faces = Faces(images, dataset.landmarks(rows), targets, masks, has_mask, weights)
     if not (faces.is_clean.any() and faces.is_hairy.any()):
         raise HairjaxError(f"{labels} must label faces both with and without facial hair")

@@ -1,4 +1,4 @@
-"""Facial-hair labels, by style or in FH37K's columns, as targets for the networks."""
+"""Facial-hair labels, by style or in FH37K's columns, as targets for training."""
 
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from hairjax.data.user_labels import match_names
 from hairjax.errors import HairjaxError
 
 TARGETS = (*ATTRIBUTES, "cheeks")
-"""What the teacher predicts. `cheeks` tells a full beard from a goatee, for the masks."""
+"""What the network predicts, then `cheeks`: whether the beard is full, which guides the masks."""
 NO_BEARD, NO_MUSTACHE, SHADOW, MALE, CHEEKS = range(len(TARGETS))
 
 _HAIR = ["no_beard", "no_mustache", "shadow", "cheeks"]

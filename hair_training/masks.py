@@ -43,7 +43,7 @@ def _patches(backbone: dinov2.Weights, images: Array) -> Float[Array, "n patches
 
 def _seeds_of(faces: Faces, rows: np.ndarray) -> Bool[np.ndarray, "2 n 112 112"]:
     found = [
-        seeds(points, t[NO_BEARD] < 0.5, t[NO_MUSTACHE] < 0.5, t[CHEEKS] > 0.2)
+        seeds(points, t[NO_BEARD] < 0.5, t[NO_MUSTACHE] < 0.5, t[CHEEKS] > 0.5)
         for points, t in zip(faces.landmarks[rows], faces.targets[rows], strict=True)
     ]
     return np.stack(found, axis=1)

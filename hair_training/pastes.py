@@ -94,4 +94,4 @@ def make_pastes(faces: Faces, count: int, batch_size: int) -> Faces:
     masks &= ~is_decoy[:, None, None]
     weights = np.full(count, 0.25 * faces.weights.sum() / max(is_sound.sum(), 1))
     pastes = images, faces.landmarks[targets], labels, masks, np.ones(count, bool), weights
-    return Faces(*(array[is_sound] for array in pastes))
+    return Faces(*pastes).select(is_sound)

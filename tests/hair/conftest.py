@@ -30,3 +30,22 @@ def tiny_dinov2(tmp_path_factory):
     path = tmp_path_factory.mktemp("dinov2") / "model.safetensors"
     safetensors.numpy.save_file(tiny_dinov2_tensors(), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def random_resnet(tmp_path_factory):
+    """The first block of each stage, with the names and layout of microsoft/resnet-18."""
+    block = "resnet.encoder.stages.{}.layers.0.{}".format
+    kernels = {"resnet.embedder.embedder": (64, 3, 7, 7)}
+    for stage, (before, after) in enumerate([(64, 64), (64, 128), (128, 256)]):
+        kernels[block(stage, "layer.0")] = (after, before, 3, 3)
+        kernels[block(stage, "layer.1")] = (after, after, 3, 3)
+        kernels[block(stage, "shortcut")] = (after, before, 1, 1)
+    random, tensors = np.random.default_rng(0), {}
+    for layer, shape in kernels.items():
+        tensors[f"{layer}.convolution.weight"] = np.float32(random.normal(0, 0.05, shape))
+        for name in ("weight", "bias", "running_mean", "running_var"):
+            tensors[f"{layer}.normalization.{name}"] = random.random(shape[0], np.float32)
+    path = tmp_path_factory.mktemp("resnet") / "model.safetensors"
+    safetensors.numpy.save_file(tensors, path)
+    return path

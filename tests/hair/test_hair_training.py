@@ -3,6 +3,7 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 
 from hair_training import dinov2
 from hair_training.__main__ import main
@@ -154,29 +155,32 @@ def test_scores_count_a_face_that_is_neither_against_precision():
     assert result["FH recall"] == "1.000 (1/1; 0.21 to 1.00)"
 
 
-def test_training_writes_a_model_that_loads_and_measures(folder, tiny_dinov2, tmp_path, capsys):
-    data = ["--data", str(folder), "--labels", str(folder / "labels.csv")]
-    sizes = ["--teacher-steps=2", "--student-steps=2", "--batch-size=2"]
-    main(["train", *data, *sizes, f"--backbone={tiny_dinov2}", f"--out={tmp_path}"])
-    assert pd.read_csv(tmp_path / "teacher.csv")["shadow"].max() < 0.5  # No face has stubble.
-    variables = load_hair_model(tmp_path / "weights.safetensors").variables
-    assert all(np.any(leaf) for leaf in jax.tree.leaves(variables))  # Biases start at zero.
+def test_training_writes_a_model_that_loads_and_measures(
+    folder, tiny_dinov2, random_resnet, tmp_path, capsys
+):
+    data = [f"--data={folder}", f"--labels={folder / 'labels.csv'}"]
+    starts = [f"--dinov2={tiny_dinov2}", f"--resnet={random_resnet}"]
+    main(["train", *data, *starts, "--steps=2", "--batch-size=2", f"--out={tmp_path}"])
+    trained = load_hair_model(tmp_path / "weights.safetensors").variables["params"]
+    start = safetensors.numpy.load_file(random_resnet)
+
+    def change(stage):
+        before = start[f"resnet.encoder.stages.{stage}.layers.0.layer.0.convolution.weight"]
+        after = np.einsum("hwio->oihw", trained[f"stage{stage}_first"]["kernel"])
+        return abs(after - before.astype(np.float16)).max()
+
+    assert change(0) == 0 and 0 < change(1) < 0.01
+    assert np.all(trained["attributes"]["bias"] != 0) and np.all(trained["mask"]["bias"] != -3)
 
     main(["measure", *data, f"--model={tmp_path / 'weights.safetensors'}"])
     bearded = (open_dataset(folder).manifest["hair"] == "FH").sum()
     assert f"/{bearded};" in capsys.readouterr().out
 
 
-def test_a_wrong_backbone_is_one_line(folder, tmp_path, capsys):
+@pytest.mark.parametrize(("flag", "name"), [("--dinov2", "DINOv2"), ("--resnet", "ResNet-18")])
+def test_a_wrong_checkpoint_is_one_line(folder, random_resnet, tmp_path, capsys, flag, name):
     labels = folder / "labels.csv"
+    data = [f"--data={folder}", f"--labels={labels}", f"--out={tmp_path}"]
     with pytest.raises(SystemExit, match="2"):
-        main(
-            [
-                "train",
-                f"--data={folder}",
-                f"--labels={labels}",
-                f"--backbone={labels}",
-                f"--out={tmp_path}",
-            ]
-        )
-    assert "labels.csv is not a DINOv2 checkpoint" in capsys.readouterr().err
+        main(["train", *data, "--dinov2=none", f"--resnet={random_resnet}", f"{flag}={labels}"])
+    assert f"labels.csv is not a {name} checkpoint" in capsys.readouterr().err

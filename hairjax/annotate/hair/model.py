@@ -20,6 +20,7 @@ from hairjax.files import atomic
 BUILT_IN = Path(__file__).with_name("weights.safetensors")
 FORMAT_VERSION = 1
 _VERSION_KEY = "hairjax_hair_format"
+_CLEAN_FROM = 0.7  # The paper's threshold.
 _BATCH = 16  # One shape, so one compilation, and small enough for the CPU's cache.
 
 Variables = dict[str, Any]
@@ -43,7 +44,7 @@ def _predict(
     with jax.default_matmul_precision("float32"):
         outputs: Any = HairNetwork().apply(variables, images.astype(jnp.float32))
     probabilities = jax.nn.sigmoid(outputs.attribute_logits)
-    has_hair = probabilities[:, :2].min(axis=1) < 0.5
+    has_hair = probabilities[:, :2].min(axis=1) < _CLEAN_FROM
     return probabilities, (outputs.mask_logits > 0) & has_hair[:, None, None]
 
 
@@ -55,7 +56,7 @@ class HairModel:
     fingerprint: str
 
     def predict(self, images: UInt8[np.ndarray, "n 112 112 3"]) -> HairPrediction:
-        """Annotate aligned RGB faces. A face with neither beard nor mustache has an empty mask."""
+        """Annotate aligned RGB faces. A face that is CS by the paper's rule has an empty mask."""
         images = np.asarray(images)
         if images.dtype != np.uint8 or images.shape[1:] != (SIZE, SIZE, 3):
             raise HairjaxError(
