@@ -34,9 +34,10 @@ def test_two_models_side_by_side(pixels, tmp_path, monkeypatch, capsys):
     clear = pd.read_csv(out / "gaps.csv")["distinguishable"].sum()
     for said in (page, terminal):
         assert f"{clear} of 28 differences in d′ are distinguishable" in said
-        assert "lower for poor than for E" in said
-        assert "lower for E than for poor" not in said
+        assert "lower for CS-FH pairs than for CS-CS pairs (E, group A)" in said
         assert "The data is synthetic" in said
+    assert "lower for poor than for E" in page
+    assert "lower for E than for poor" not in page
 
 
 def test_labels_stay_text_and_photos_stay_out(editable, tmp_path):
