@@ -28,10 +28,13 @@ logger = logging.getLogger(__name__)
 @functools.cache
 def setup() -> None:
     """Keep compiled programs between processes, and point out an NVIDIA GPU that JAX cannot use."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-    chose_cpu = jax.config.jax_platforms or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    chose_cpu = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in (
+        "",
+        "-1",
+    )
     if _has_nvidia_gpu() and is_cpu() and not chose_cpu:
         logger.warning(
             "This machine has an NVIDIA GPU, but JAX runs on its CPU. Install hairjax with the "

@@ -14,7 +14,7 @@ from hairjax.models.convolution import precision_for
 from hairjax.models.layers import STARTING_VALUES, BatchNorm, Conv, Slopes, kaiming_fan_out
 
 IMAGE_SIZE = 112
-BLOCKS_BY_DEPTH = {
+BLOCKS_BY_DEPTH: dict[int, tuple[int, ...]] = {
     10: (1, 1, 1, 1),
     18: (2, 2, 2, 2),
     34: (3, 4, 6, 3),

@@ -81,7 +81,7 @@ def _cpu_forward(x: Maps, kernel: Kernel, stride: int) -> Maps:
         return _side_by_side(
             x, kernel, math.gcd(FULL_SPEED_OUTPUTS // kernel.shape[-1], x.shape[2])
         )
-    if not _suits_winograd(*kernel.shape[2:], stride):
+    if not _suits_winograd(x.shape[-1], kernel.shape[-1], stride):
         return _direct(x, kernel, stride)
     transformed = winograd.transform_kernel(kernel)
     y = jax.lax.map(lambda part: winograd.convolve(part, transformed), _chunks(x, _chunk_size(x)))

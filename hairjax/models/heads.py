@@ -53,11 +53,12 @@ def margin_logits(
     quality = jnp.clip(jax.lax.stop_gradient(norms), 0.001, 100)
     stats = _updated(stats, quality, head.averaging, axis_name)
     z = jnp.clip(head.adaptivity * (quality - stats.mean) / (stats.std + epsilon), -1, 1)
-    angular, additive = {
+    margins: dict[str, tuple[Array | float, Array | float]] = {
         "adaface": (-margin * z, margin + margin * z),
         "arcface": (margin, 0.0),
         "cosface": (0.0, margin),
-    }[head.kind]
+    }
+    angular, additive = margins[head.kind]
 
     is_target = labels[:, None] == jnp.arange(kernel.shape[1])
     angle = jnp.arccos(jnp.where(is_target, cosines, 0).sum(axis=1))

@@ -26,14 +26,14 @@ _OUTPUT = np.kron(_evaluation(TILE), _evaluation(TILE)).T.astype(np.float32)
 
 
 def transform_kernel(kernel: Float[Array, "3 3 c o"]) -> Float[Array, "36 c o"]:
-    return (_KERNEL @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+    return jnp.matmul(_KERNEL, kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
 
 
 def convolve(x: Float[Array, "n h w c"], kernel: Float[Array, "36 c o"]) -> Float[Array, "n h w o"]:
     """The padded convolution of stride 1, with a kernel from `transform_kernel`."""
     n, height, width, _ = x.shape
     rows, columns = _tile_counts(x)
-    tiles = _OUTPUT @ (_transform_input(x) @ kernel).reshape(SPAN**2, -1)
+    tiles = jnp.matmul(_OUTPUT, (_transform_input(x) @ kernel).reshape(SPAN**2, -1))
     tiles = tiles.reshape(TILE, TILE, n, rows, columns, -1).transpose(2, 3, 0, 4, 1, 5)
     return tiles.reshape(n, rows * TILE, columns * TILE, -1)[:, :height, :width]
 
@@ -44,13 +44,13 @@ def transformed_gradient(
     """The gradient of `convolve` for its kernel."""
     rows, columns = _tile_counts(x)
     tiles = _padded(cotangent, margin=0).reshape(len(x), rows, TILE, columns, TILE, -1)
-    tiles = _OUTPUT.T @ tiles.transpose(2, 4, 0, 1, 3, 5).reshape(TILE**2, -1)
+    tiles = jnp.matmul(_OUTPUT.T, tiles.transpose(2, 4, 0, 1, 3, 5).reshape(TILE**2, -1))
     tiles = tiles.reshape(SPAN**2, -1, cotangent.shape[-1])
     return jnp.einsum("ptc,pto->pco", _transform_input(x), tiles)
 
 
 def untransform_gradient(gradient: Float[Array, "36 c o"]) -> Float[Array, "3 3 c o"]:
-    return (_KERNEL.T @ gradient.reshape(SPAN**2, -1)).reshape(3, 3, *gradient.shape[1:])
+    return jnp.matmul(_KERNEL.T, gradient.reshape(SPAN**2, -1)).reshape(3, 3, *gradient.shape[1:])
 
 
 def _tile_counts(x: Float[Array, "n h w c"]) -> tuple[int, int]:
@@ -71,5 +71,7 @@ def _transform_input(x: Float[Array, "n h w c"]) -> Float[Array, "36 tiles c"]:
         places = [
             jax.lax.slice_in_dim(tiles, k, k + reach, TILE, tiles.ndim + axis) for k in range(SPAN)
         ]
-        tiles = (_INPUT @ jnp.stack(places).reshape(SPAN, -1)).reshape(SPAN, *places[0].shape)
+        tiles = jnp.matmul(_INPUT, jnp.stack(places).reshape(SPAN, -1)).reshape(
+            SPAN, *places[0].shape
+        )
     return tiles.reshape(SPAN**2, -1, x.shape[-1])

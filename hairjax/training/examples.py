@@ -2,7 +2,7 @@
 
 import dataclasses
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,9 @@ class HostBatch(NamedTuple):
     """Decoded faces. `unannotated` ones are of the population, but lack a mask or landmarks."""
 
     faces: augment.Faces
-    labels: Int[np.ndarray, " n"]
-    eligible: Bool[np.ndarray, " n"]
-    unannotated: Bool[np.ndarray, " n"]
+    labels: Int[Any, " n"]
+    eligible: Bool[Any, " n"]
+    unannotated: Bool[Any, " n"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,13 +37,16 @@ class Examples:
     reads_masks: bool
 
     def read(self, positions: Int[np.ndarray, " n"]) -> HostBatch:
-        faces = augment.Faces(
+        parts = (
             self.dataset.images(positions),
             self.dataset.landmarks(positions) if self.reads_landmarks else None,
             self.dataset.masks(positions) if self.reads_masks else None,
         )
         return HostBatch(
-            faces, self.labels[positions], self.eligible[positions], self.unannotated[positions]
+            augment.Faces._make(parts),
+            self.labels[positions],
+            self.eligible[positions],
+            self.unannotated[positions],
         )
 
 

@@ -82,7 +82,7 @@ class MetricsLog:
         steps = self._step + 1 + np.arange(len(values))
         self._read_at, self._step = now, int(steps[-1])
 
-        table = {"step": steps, "epoch": (steps - 1) // self._epoch + 1}
+        table: dict[str, np.ndarray] = {"step": steps, "epoch": (steps - 1) // self._epoch + 1}
         table |= dict(zip(METRICS, values.T, strict=True))
         table["augment_rate"] = table["augmented"] / np.maximum(table["eligible"], 1)
         table["images_per_second"] = np.full(len(steps), speed)

@@ -2,6 +2,7 @@
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 import cv2
 import jax
@@ -26,7 +27,7 @@ def save_preview(
     """Rows: some faces, their donors, all with new hair, and as the network might see them."""
     batch = examples.read(_spread(_preferred_positions(examples, config)))
     keys = jax.random.split(jax.random.key(0), len(batch.labels))
-    rows = {"original": batch.faces.images}
+    rows: dict[str, Any] = {"original": batch.faces.images}
     if config.probability > 0:
         if donors is not None:
             rows["donor"] = augment.donor_images(keys, donors)

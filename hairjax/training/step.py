@@ -22,11 +22,11 @@ METRICS = ("loss", "norm", "learning_rate", "eligible", "augmented", "unannotate
 class State(NamedTuple):
     """All that changes in training. `params` and `velocity` have a `backbone` and a `kernel`."""
 
-    step: Int[Array | np.ndarray, ""]
+    step: Int[Array, ""]
     params: dict[str, Any]
     velocity: dict[str, Any]
     batch_stats: dict[str, Any]
-    norm_stats: Float[Array | np.ndarray, " 2"]
+    norm_stats: Float[Array, " 2"]
 
 
 class Batch(NamedTuple):
@@ -75,7 +75,8 @@ def initial_state(
     params = {"backbone": variables["params"], "kernel": kernel}
     velocity = jax.tree.map(np.zeros_like, params)
     norm_stats = np.array(heads.INITIAL_NORM_STATS, np.float32)
-    return State(np.zeros((), np.int32), params, velocity, variables["batch_stats"], norm_stats)
+    step = np.zeros((), np.int32)
+    return State._make((step, params, velocity, variables["batch_stats"], norm_stats))
 
 
 def learning_rate(settings: Settings, step: Int[Array, ""]) -> Float[Array, ""]:
