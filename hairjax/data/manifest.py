@@ -56,7 +56,7 @@ def tidy_manifest(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     if "row" in frame:
         frame["row"] = row_numbers(frame["row"], source)
     _refuse_repeated_paths(text_array(frame["path"]), source)
-    _check_subjects(frame, source)
+    _reconcile_subjects(frame, source)
     return frame
 
 
@@ -69,11 +69,8 @@ def tidy_column(name: str, values: object, source: str) -> pd.Series:
         labels = _mapped(labels, lambda label: _spelt(name, label, source))
     elif name == "split":
         labels = pc.utf8_lower(labels)
-    elif name == "group" and (twins := _differing_by_case(labels)):
-        raise HairjaxError(
-            f"{source} has the groups {twins}: spell them alike if they are one group, or tell "
-            "them apart by more than case"
-        )
+    elif name == "group":
+        refuse_case_twins(labels, "groups", source)
     elif name == "subject":
         if twins := _differing_by_case(labels):
             logger.warning(f"{source}: the subjects {twins} count as two people")
@@ -84,6 +81,15 @@ def tidy_column(name: str, values: object, source: str) -> pd.Series:
                 "people: format that column as text, and fill it in again"
             )
     return text_column(labels.take(codes))
+
+
+def refuse_case_twins(labels: object, noun: str, source: str) -> None:
+    """`Yes` and `yes` would be counted apart."""
+    if twins := _differing_by_case(text_array(labels)):
+        raise HairjaxError(
+            f"{source} has the {noun} {twins}: spell them alike if they are the same, or tell "
+            "them apart by more than case"
+        )
 
 
 def row_numbers(column: pd.Series, source: str) -> Int[np.ndarray, " n"]:
@@ -193,28 +199,35 @@ def _differing_by_case(labels: pa.Array) -> str:
     return " and ".join(map(brief, distinct.filter(codes == np.bincount(codes).argmax())[:2]))
 
 
-def _check_subjects(frame: pd.DataFrame, source: str) -> None:
+def _reconcile_subjects(frame: pd.DataFrame, source: str) -> None:
+    """Group and sex belong to a person, and a sheet's merged cells state them on one row only."""
     if "group" not in frame and "sex" not in frame:
         return
     people, names = _factorized(frame["subject"])
 
-    def in_conflict(column: str) -> np.ndarray:
+    def spread(column: str) -> np.ndarray:
+        """Fill each subject's empty cells, and return the subjects whose rows disagree."""
         if column not in frame:
             return np.empty(0, int)
         is_stated = (frame[column] != "").to_numpy()
-        codes, stated = _factorized(frame[column])[0][is_stated], people[is_stated]
-        one_code = np.zeros(len(names), codes.dtype)
-        one_code[stated] = codes
-        return np.unique(stated[codes != one_code[stated]])
+        codes, labels = _factorized(frame[column])
+        stated, one_code = people[is_stated], np.full(len(names), -1, codes.dtype)
+        one_code[stated] = codes[is_stated]
+        torn = np.unique(stated[codes[is_stated] != one_code[stated]])
+        one_code[torn] = -1
+        if (is_filled := ~is_stated & (one_code[people] >= 0)).any():
+            frame[column] = text_column(labels.take(np.where(is_filled, one_code[people], codes)))
+            logger.info(f"{source}: {is_filled.sum():,} row(s) take their subject's {column}")
+        return torn
 
-    if len(torn := in_conflict("group")):
+    if len(torn := spread("group")):
         groups = frame["group"][(people == torn[0]) & (frame["group"] != "")].unique()
         raise HairjaxError(
             f"{source}: the subject {brief(names[torn[0]])} is in the groups {brief(groups[0])} "
             f"and {brief(groups[1])} ({len(torn):,} such in all): give each subject one group, "
             "and give different people different names"
         )
-    if len(torn := in_conflict("sex")):
+    if len(torn := spread("sex")):
         logger.warning(
             f"{source}: {len(torn):,} subject(s), such as {brief(names[torn[0]])}, are M in some "
             "rows and F in others; each image is taken as its row says"

@@ -7,6 +7,7 @@ import csv
 import functools
 import io
 import itertools
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ from charset_normalizer import CharsetMatch
 from hairjax.data.text import brief, read_head, unreadable
 from hairjax.errors import HairjaxError
 from hairjax.files import atomic
+
+logger = logging.getLogger(__name__)
 
 MAX_COLUMNS = 4096
 MAX_LINES_ABOVE_HEADER = 50
@@ -51,7 +54,7 @@ def read_table(
     path, aliases = Path(path), aliases or {}
     try:
         if path.suffix.lower() == ".parquet":
-            table = pyarrow.parquet.read_table(path)
+            table = _read_parquet(path)
             table = table.rename_columns(_proper_names(table.column_names, aliases))
             _check_columns(path, table.column_names, required)
         else:
@@ -156,6 +159,14 @@ def _head(path: Path) -> CharsetMatch:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise HairjaxError(f"{path} is a workbook: save the sheet as CSV, and give that file")
     return read_head(path, _HEAD_BYTES)
+
+
+def _read_parquet(path: Path) -> pa.Table:
+    table = pyarrow.parquet.read_table(path)
+    nested = [field.name for field in table.schema if pa.types.is_nested(field.type)]
+    for name in nested:
+        logger.warning(f"{path}: left out the column {brief(name)}, which holds lists or records")
+    return table.drop_columns(nested)
 
 
 def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> pa.Table:

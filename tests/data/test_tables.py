@@ -136,3 +136,17 @@ def test_the_hair_rule():
     assert tuple(hair_labels(*np.float32(scores))) == expected
     with refused("not logits"):
         hair_labels([3.0], [0.5], [0.5])
+
+
+def test_a_group_or_sex_stated_once_holds_for_the_subject(tmp_path):
+    rows = "a,al,,\nb,al,F,X\nc,bo,,\nd,cy,M,Y\ne,cy,F,\nf,cy,,\n"
+    manifest = open_dataset(put(tmp_path / "a.csv", f"path,subject,sex,group\n{rows}")).manifest
+    assert manifest["group"].tolist() == ["X", "X", "", "Y", "Y", "Y"]
+    assert manifest["sex"].tolist() == ["F", "F", "", "M", "F", ""]
+
+
+def test_parquet_columns_of_lists_are_left_out(tmp_path, caplog):
+    columns = {"path": ["a", "b"], "subject": ["al", "bo"], "box": [[1, 2], [3, 4]]}
+    pd.DataFrame(columns).to_parquet(tmp_path / "a.parquet")
+    assert list(open_dataset(tmp_path / "a.parquet").manifest) == ["path", "subject"]
+    assert "'box'" in caplog.text
