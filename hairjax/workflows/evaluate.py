@@ -13,7 +13,7 @@ import pandas as pd
 
 from hairjax import devices, files
 from hairjax.data import Dataset, open_dataset
-from hairjax.data.manifest import find_column
+from hairjax.data.manifest import find_column, refuse_case_twins
 from hairjax.data.pairs import Pairs, read_pairs
 from hairjax.errors import HairjaxError
 from hairjax.report.audit import writing
@@ -98,12 +98,17 @@ def evaluate(
     dataset = chosen if keep.all() else chosen.select(keep)
     labels = everyone if keep.all() else _labels(dataset, attribute)
     test_set = _describe(chosen, labels, where, has_images)
-    out = Path(out) if out else _default_folder(names, test_set.name, where, attribute)
+    earlier: list[Path] = []
+    if not out:
+        hashes = [m.fingerprint for m in loaded] + [e.source.fingerprint for e in given]
+        identity = repr((test_set.fingerprint, hashes, names, attribute, settings, flip, pairs))
+        out, earlier = _default_folder(names, test_set.name, where, attribute, identity)
+    out = Path(out)
     folder.claim(out)
 
     with files.exclusive(out):
         runs = [Path(model) for model in models if isinstance(model, str | Path)]
-        embedded = [model_embeddings(m, chosen, flip, out, runs) for m in loaded] + given
+        embedded = [model_embeddings(m, chosen, flip, out, runs, earlier) for m in loaded] + given
         faces = {
             name: check_faces(each.values, everyone, each.origin)
             for name, each in zip(names, embedded, strict=True)
@@ -115,6 +120,7 @@ def evaluate(
         warnings = [SYNTHETIC] * dataset.is_synthetic + [*dataset.notes, *warnings]
         for name, model in zip(names, loaded, strict=False):
             warnings += checks.trained_on(name, model.trained_subjects, labels.subject_names)
+        warnings += checks.one_sided(listed)
         if not has_images:
             warnings += [w for n, f in faces.items() for w in checks.identical_embeddings(n, f)]
         notes = [f"{n}: {note}" for n, m in zip(names, loaded, strict=False) for note in m.notes]
@@ -134,7 +140,9 @@ def evaluate(
 
 
 def _column(dataset: Dataset, name: str) -> str:
-    return find_column(dataset.manifest, name, dataset.source)
+    column = find_column(dataset.manifest, name, dataset.source)
+    refuse_case_twins(dataset.manifest[column], f"{column} labels", dataset.source)
+    return column
 
 
 def _labels(dataset: Dataset, attribute: str) -> Labels:
@@ -194,9 +202,14 @@ def _describe(dataset: Dataset, labels: Labels, where: Sequence[str], has_images
     return Source(name, ", ".join([*parts, "known by their table alone"]), table.hexdigest())
 
 
-def _default_folder(models: list[str], data: str, where: Sequence[str], attribute: str) -> Path:
+def _default_folder(
+    models: list[str], data: str, where: Sequence[str], attribute: str, identity: str
+) -> tuple[Path, list[Path]]:
+    """A folder that only the same audit replaces, and the earlier audits that are named alike."""
     parts = [*models, "on", data, *where, *[attribute] * (attribute != "hair")]
-    return Path("runs", "audits", re.sub(r"[^\w-]+", "-", "-".join(parts))[:80])
+    stem = re.sub(r"[^\w-]+", "-", "-".join(parts))[:80]
+    out = Path("runs", "audits", f"{stem}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}")
+    return out, sorted(set(out.parent.glob(f"{stem}-{'?' * 8}")) - {out})
 
 
 def _verification(faces: Mapping[str, Faces], pairs: Pairs | None) -> pd.DataFrame:

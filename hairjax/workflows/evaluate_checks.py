@@ -5,6 +5,7 @@ import pandas as pd
 from jaxtyping import Bool
 
 from hairjax.data import Dataset
+from hairjax.data.pairs import Pairs
 from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 from hairjax.report.text import count
@@ -48,6 +49,13 @@ def identical_embeddings(name: str, faces: Faces) -> list[str]:
         "copies, they inflate the scores: remove them."
     )
     return [warning] if repeats else []
+
+
+def one_sided(pairs: Pairs | None) -> list[str]:
+    if pairs is None or pairs.same.any() != pairs.same.all():
+        return []
+    kind = "genuine" if pairs.same.all() else "impostor"
+    return [f"The listed pairs are all {kind} pairs, so any matcher's accuracy on them is 1."]
 
 
 def trained_on(name: str, trained: frozenset[str] | None, subjects: pd.Index) -> list[str]:

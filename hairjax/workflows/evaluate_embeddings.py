@@ -78,15 +78,20 @@ def describe_embeddings(values: np.ndarray, name: str, origin: str) -> Embedded:
 
 
 def model_embeddings(
-    model: "Model", dataset: Dataset, flip: bool, out: Path, runs: Sequence[Path]
+    model: "Model",
+    dataset: Dataset,
+    flip: bool,
+    out: Path,
+    runs: Sequence[Path],
+    earlier: Sequence[Path],
 ) -> Embedded:
-    """Embed the images that no earlier audit in `out` or of `runs` has, and save them all."""
+    """Embed the images that no audit in `out`, in `earlier` or of `runs` has, and save them all."""
     from hairjax.inference import embed_dataset  # Flax is slow to import.
     from hairjax.runs.folder import EVALUATION
 
     ending = f"-{model.fingerprint[:12]}{'' if flip else '-no-flip'}.npz"
     target = out / FOLDER / (re.sub(r"[^\w-]", "_", model.name)[:40] + ending)
-    audits = [out, *(run / EVALUATION for run in runs)]
+    audits = [out, *earlier, *(run / EVALUATION for run in runs)]
     files = [file for folder in audits for file in (folder / FOLDER).glob(f"[!.]*{ending}")]
     parts = [saved for file in files if (saved := _reusable(file, model, flip))]
 

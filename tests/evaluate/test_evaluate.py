@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import shutil
@@ -7,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hairjax import HairjaxError, cli, files, scoring
+from hairjax import HairjaxError, cli, files, open_dataset, scoring
+from hairjax.data.pairs import Pairs
 from hairjax.workflows.evaluate import evaluate
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -187,3 +189,27 @@ def test_bad_input_is_one_line(editable, monkeypatch, capsys, flags, words):
     (line,) = capsys.readouterr().err.splitlines()
     assert (stop.value.code, words in line) == (2, True), line
     assert not Path("runs").exists()
+
+
+def test_only_the_same_audit_replaces_a_default_folder(drawn, pixels, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first, same, other, stricter = pixels(), pixels(), pixels(seed=1), pixels()
+    outs = [evaluate(drawn, models=[m.model], dprime_only=True).out for m in (first, same, other)]
+    outs.append(evaluate(drawn, models=[stricter.model], fmr=0.01).out)
+    assert outs[0] == outs[1]
+    assert len(set(outs)) == 3
+    assert (same.images, other.images, stricter.images) == (0, 2 * 128, 0)
+
+
+def test_labels_that_differ_only_in_case_are_refused(editable, tmp_path):
+    table = manifest_of(editable).assign(glasses=np.resize(["Yes", "no", "yes"], 128))
+    table.to_csv(editable / "manifest.csv", index=False)
+    with pytest.raises(HairjaxError, match="glasses labels 'Yes' and 'yes'"):
+        evaluate(editable, embeddings=[editable / "E.npy"], attribute="glasses", out=tmp_path / "o")
+
+
+def test_a_list_of_only_genuine_pairs_is_flagged(drawn, tmp_path):
+    first = np.arange(0, 128, 4)
+    dataset = dataclasses.replace(open_dataset(drawn), pairs=Pairs(first, first + 1, first >= 0))
+    result = evaluate(dataset, embeddings=[drawn / "E.npy"], dprime_only=True, out=tmp_path)
+    assert "The listed pairs are all genuine" in result.summary()

@@ -23,7 +23,7 @@ def test_two_models_side_by_side(pixels, tmp_path, monkeypatch, capsys):
     np.save(drawn / "E.npy", good)
     np.save("poor.npy", good + np.random.default_rng(0).normal(0, 3 * good.std(), good.shape))
     cli.main(f"evaluate --data {drawn} --embeddings {drawn}/E.npy poor.npy --examples".split())
-    out = tmp_path / "runs/audits/E-poor-on-toons"
+    (out,) = tmp_path.glob("runs/audits/E-poor-on-toons-*")
     page, terminal = (out / "report.html").read_text(), capsys.readouterr().out
 
     scores = {"models", "distributions", "det", "gaps", "thresholds"}
