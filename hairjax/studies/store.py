@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import hashlib
+import math
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,7 +47,7 @@ class Outcome:
     Attributes:
         inputs: the fingerprint of each thing that went into it.
         warnings: what bears on whether to believe it. `notes` are the rest.
-        cells: the group, pair type and d′ of each cell.
+        cells: each cell's group, pair type, d′ and number of subjects with genuine pairs.
     """
 
     inputs: dict[str, str]
@@ -156,7 +157,9 @@ class Slot:
             raise self._damaged() from None
         return {
             (cell["group"], cell["pair"]): Estimate(
-                cell["dprime"], shifts["shift"][shifts["cell"] == number]
+                cell["dprime"],
+                shifts["shift"][shifts["cell"] == number],
+                cell.get("n_genuine_subjects", math.inf),
             )
             for number, cell in enumerate(outcome.cells)
             if cell["dprime"] is not None

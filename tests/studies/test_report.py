@@ -103,3 +103,12 @@ def test_a_stored_result_of_version_1_opens_and_a_newer_one_is_refused(tmp_path)
     (results / "result.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(HairjaxError, match="upgrade hairjax"):
         report_study(plan, tmp_path)
+
+
+def test_a_stored_estimate_keeps_its_interval(tmp_path):
+    estimate = Estimate(5.0, pd.Series([0.01, -0.01] * 20, map(str, range(40))), 3)
+    cell = {"group": "all", "pair": "FH-FH", "dprime": 5.0, "n_genuine_subjects": 3}
+    slot = Slot(tmp_path, "run")
+    slot.finish(Outcome({TEST_SET: "x"}, "IR-50", 1, False, "faces", [], [], [cell]), [estimate])
+    stored = slot.estimates(slot.outcome())["all", "FH-FH"]
+    assert stored.interval() == pytest.approx(estimate.interval())

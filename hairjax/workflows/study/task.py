@@ -103,11 +103,13 @@ class Task:
             self.slot.finish(self._outcome(audit), audit.estimates)
 
     def _outcome(self, audit: Evaluation) -> Outcome:
-        cells = audit.dprime[["group", "pair", "dprime", "caveat"]].astype(object)
+        cells = audit.dprime[["group", "pair", "dprime", "n_genuine_subjects", "caveat"]].astype(
+            object
+        )
         notes = [note for note in audit.notes if note not in audit.warnings]
         notes += [
             f"{'' if group == ALL else group} {pair}: {caveat}.".strip()
-            for group, pair, _, caveat in cells.to_numpy()
+            for group, pair, *_, caveat in cells.to_numpy()
             if caveat
         ]
         # Without the run's name, a warning that holds for many runs can be given once.
