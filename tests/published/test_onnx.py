@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from hairjax import load_model
 from hairjax.errors import HairjaxError
 from hairjax.inference.published import onnx_embedder
 
@@ -59,3 +60,18 @@ def test_what_cannot_be_run_is_refused(tmp_path):
     path.write_bytes(b"<html>")
     with pytest.raises(HairjaxError, match="damaged"):
         onnx_embedder(path, "rgb")
+
+
+def test_weights_kept_outside_the_graph_tell_models_apart(tmp_path):
+    paths = []
+    for name, weights in (("a", np.eye(3)), ("b", np.eye(3)[::-1])):
+        (tmp_path / name).mkdir()
+        body = mean("x", into="colour") + " y = MatMul(colour, w)"
+        paths.append(matcher(tmp_path / name, "n, 3, 112, 112", body))
+        model = onnx.load(paths[-1])
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(weights), "w"))
+        onnx.save(model, paths[-1], save_as_external_data=True, location="data", size_threshold=0)
+    assert paths[0].read_bytes() == paths[1].read_bytes()
+    one, other = (load_model(path, "rgb") for path in paths)
+    np.testing.assert_allclose(other.embed(IMAGES, flip=False), SCALED[:, ::-1], atol=1e-3)
+    assert one.fingerprint != other.fingerprint

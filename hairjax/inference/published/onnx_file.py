@@ -1,5 +1,6 @@
 """Running any ONNX matcher, for evaluation."""
 
+import hashlib
 import operator
 import os
 from collections.abc import Callable
@@ -36,7 +37,7 @@ def onnx_embedder(path: str | Path, color: Color | None) -> tuple[Embedder, str]
             f"{path}: an ONNX file does not say whether it takes RGB or BGR: "
             "pass --color rgb (insightface) or --color bgr (the original AdaFace)"
         )
-    session, graph = _open(path)
+    session, graph, has_outside_weights = _open(path)
     entry, *others = session.get_inputs()
     shape = [size if isinstance(size, int) and size > 0 else None for size in entry.shape]
     dtype = _INPUT_TYPES.get(entry.type.removeprefix("tensor(").removesuffix(")"))
@@ -73,10 +74,16 @@ def onnx_embedder(path: str | Path, color: Color | None) -> tuple[Embedder, str]
             embeddings[start : start + batch_size] = embed_batch(images[start : start + batch_size])
         return embeddings
 
-    return embed, f"ONNX matcher, {side}×{side} {color.upper()} input in [{low}, {high}]"
+    description = f"ONNX matcher, {side}×{side} {color.upper()} input in [{low}, {high}]"
+    if has_outside_weights:  # Two models can then have one `.onnx`, and only this tells them apart.
+        digest = hashlib.sha256()
+        for tensor in graph.initializer:
+            digest.update(tensor.raw_data)
+        description += f", external weights {digest.hexdigest()[:16]}"
+    return embed, description
 
 
-def _open(path: str | Path) -> tuple[Any, Any]:
+def _open(path: str | Path) -> tuple[Any, Any, bool]:
     # Unless this is set before the import, ONNX Runtime reports its use to Microsoft.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
@@ -90,7 +97,11 @@ def _open(path: str | Path) -> tuple[Any, Any]:
     providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
     providers = [name for name in providers if name in onnxruntime.get_available_providers()]
     try:
-        return onnxruntime.InferenceSession(path, options, providers), onnx.load(path).graph
+        session = onnxruntime.InferenceSession(path, options, providers)
+        model = onnx.load(path, load_external_data=False)
+        has_outside_weights = any(tensor.external_data for tensor in model.graph.initializer)
+        onnx.load_external_data_for_model(model, str(Path(path).parent))
+        return session, model.graph, has_outside_weights
     except Exception as error:
         raise HairjaxError(
             f"{path} is damaged or is no ONNX model ({type(error).__name__}): download it again"
