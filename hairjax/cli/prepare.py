@@ -1,11 +1,12 @@
 """Turn photos or a packed set into a dataset: aligned faces, landmarks, hair labels and masks."""
 
-import argparse
 from pathlib import Path
+
+from hairjax.cli.configs import Parser
 
 
 def main(argv: list[str]) -> None:
-    parser = argparse.ArgumentParser(prog="hairjax prepare", description=__doc__)
+    parser = Parser(prog="hairjax prepare", description=__doc__, allow_abbrev=False)
     add = parser.add_argument
     add("source", help="a folder per person, a manifest, RecordIO, MORPH, CelebA or a .bin set")
     add("--out", type=Path, metavar="DIR", help="a new folder (default: runs/prepared/SOURCE)")
