@@ -69,31 +69,33 @@ def paste_hair(
         region: the pixels to replace.
         fill: what replaces them.
     """
-    paste = jax.vmap(functools.partial(_paste_one, donors=donors, region=region, fill=fill))
+    draw = jax.vmap(functools.partial(_overlay, donors=donors, region=region, fill=fill))
 
-    def all_at_once() -> UInt8[Array, "n size size 3"]:
-        return paste(keys, faces, chosen)
+    def all_at_once() -> UInt32[Array, "n size size"]:
+        return draw(keys, faces)
 
-    def chosen_in_chunks() -> UInt8[Array, "n size size 3"]:
-        order = jnp.argsort(~chosen)
+    def chosen_in_chunks() -> UInt32[Array, "n size size"]:
+        order, chunk = jnp.argsort(~chosen), min(CPU_CHUNK, len(chosen))
 
-        def paste_chunk(number: Array, images: Array) -> Array:
+        def draw_chunk(number: Array, overlays: Array) -> Array:
             # The last chunk may overlap the one before. It then writes the same pixels again.
             rows = jax.lax.dynamic_slice_in_dim(order, number * chunk, chunk)
-            part = jax.tree.map(lambda x: x[rows], (keys, faces, chosen))
-            return images.at[rows].set(paste(*part), unique_indices=True)
+            part = jax.tree.map(lambda x: x[rows], (keys, faces))
+            return overlays.at[rows].set(draw(*part), unique_indices=True)
 
-        chunk = min(CPU_CHUNK, len(chosen))
-        return jax.lax.fori_loop(0, (chosen.sum() + chunk - 1) // chunk, paste_chunk, faces.images)
+        blank = jnp.zeros(faces.images.shape[:3], jnp.uint32)
+        return jax.lax.fori_loop(0, (chosen.sum() + chunk - 1) // chunk, draw_chunk, blank)
 
     # A CPU gains by skipping faces. A GPU would wait on the host at each turn of the loop.
-    return jax.lax.platform_dependent(cpu=chosen_in_chunks, default=all_at_once)
+    overlays = jax.lax.platform_dependent(cpu=chosen_in_chunks, default=all_at_once)
+    pixels, masks = warp.unpack(overlays)
+    return jnp.where((masks & chosen[:, None, None])[..., None], pixels, faces.images)
 
 
 def donor_images(keys: Array, donors: Donors) -> UInt8[np.ndarray, "n size size 3"]:
     """The donors that `paste_hair` draws with these keys."""
     indices = jax.vmap(_donor_index, (0, None))(keys, len(donors.packed))
-    return np.asarray(donors.packed)[indices, ..., None].view(np.uint8)[..., :3]
+    return np.asarray(warp.unpack(jnp.asarray(np.asarray(donors.packed)[indices]))[0])
 
 
 @jax.jit
@@ -101,28 +103,26 @@ def _donor_index(key: Array, count: int) -> Int[Array, ""]:
     return jax.random.randint(jax.random.fold_in(key, 0), (), 0, count)
 
 
-def _paste_one(
-    key: Array, face: Faces, chosen: Array, donors: Donors | None, region: Region, fill: Fill
-) -> UInt8[Array, "size size 3"]:
-    size = len(face.images)
-    mask = face.masks
+def _overlay(
+    key: Array, face: Faces, donors: Donors | None, region: Region, fill: Fill
+) -> UInt32[Array, "size size"]:
+    """The fill and the region of one face, packed as `warp.pack` does."""
+    size, mask = len(face.images), face.masks
     if needs_landmarks(region, fill):
         assert face.landmarks is not None
         if needs_donors(region, fill):
             assert donors is not None
             index = _donor_index(key, len(donors.packed))
-            x, y = warp.source_coordinates(
-                donors.landmarks[index], face.landmarks, donors.triangles, size
-            )
-            pixels, donor_mask = warp.sample(donors.packed, index, x, y)
+            source = donors.landmarks[index]
+            x, y = warp.source_coordinates(source, face.landmarks, donors.triangles, size)
+            words = warp.sample(donors.packed, index, x, y)
         if region == "donor":
-            mask = donor_mask
+            mask = words >> 24 > 127
         elif region == "mustache":
             mask = regions.mustache_mask(face.landmarks, size)
         elif region == "mustache_beard":
             mask = regions.mustache_beard_mask(face.landmarks, size)
     if fill == "noise":
         words = jax.random.bits(jax.random.fold_in(key, 1), (size, size), jnp.uint32)
-        pixels = jnp.stack([(words >> shift).astype(jnp.uint8) for shift in (0, 8, 16)], axis=-1)
     assert mask is not None
-    return jnp.where((mask & chosen)[..., None], pixels, face.images)
+    return jnp.where(mask, words | warp.MASK_BITS, 0)

@@ -1,5 +1,6 @@
 """The piecewise affine warp of Algorithm 1, which carries a donor's landmarks onto a target's."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.spatial
@@ -9,6 +10,7 @@ from hairjax.augment.regions import row_crossings
 
 OUTLINE = np.array([*range(0, 17, 2), 24, 19])
 """Every other point of the jaw, and the middle of each brow."""
+MASK_BITS = np.uint32(255 << 24)
 REACH = 3.0
 """How far the mesh extends, in face sizes, so that it covers beards that hang below the jaw."""
 
@@ -41,7 +43,9 @@ def source_coordinates(
     target_corners = mesh_points(target)[triangles]
     maps = _affine_maps(target_corners, mesh_points(source)[triangles])
     maps = jnp.concatenate([jnp.full((1, 2, 3), jnp.nan), maps])
-    maps = maps.at[_triangle_numbers(target_corners, size)].get(mode="promise_in_bounds")
+    maps = maps.at[_triangle_numbers(target_corners, size)].get(
+        mode="promise_in_bounds", wrap_negative_indices=False
+    )
     x, y = jnp.arange(size), jnp.arange(size)[:, None]
     source_x, source_y = (
         maps[..., axis, 0] * x + maps[..., axis, 1] * y + maps[..., axis, 2] for axis in (0, 1)
@@ -57,44 +61,70 @@ def pack(
     return np.ascontiguousarray(channels).view("<u4")[..., 0]
 
 
+def unpack(
+    packed: UInt32[Array, "*shape"],
+) -> tuple[UInt8[Array, "*shape 3"], Bool[Array, "*shape"]]:
+    channels = jax.lax.bitcast_convert_type(packed, jnp.uint8)
+    return channels[..., :3], channels[..., 3] > 127
+
+
 def sample(
     packed: UInt32[Array, "n size size"],
     index: Int[Array, ""],
     x: Float[Array, "size size"],
     y: Float[Array, "size size"],
-) -> tuple[UInt8[Array, "size size 3"], Bool[Array, "size size"]]:
-    """Bilinear samples of one packed image. Beyond its edge, the mask is off."""
+) -> UInt32[Array, "size size"]:
+    """Bilinear samples of one packed image. They are packed too, with the mask off beyond its edge."""
     size = packed.shape[-1]
     is_inside = (jnp.minimum(x, y) >= -0.5) & (jnp.maximum(x, y) <= size - 0.5)
     x, y = (jnp.clip(jnp.nan_to_num(v), 0, size - 1) for v in (x, y))
     left, top = (jnp.minimum(v.astype(jnp.int32), size - 2) for v in (x, y))
     across, down = x - left, y - top
     start = (index * size + top) * size + left
-    words = [
-        packed.reshape(-1).at[start + offset].get(mode="promise_in_bounds")
-        for offset in (0, 1, size, size + 1)
-    ]
+    places = jnp.stack([start + offset for offset in (0, 1, size, size + 1)])
+    a, b, c, d = (
+        packed.reshape(-1).at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    )
 
-    def channel(number: int) -> Float[Array, "size size"]:
-        a, b, c, d = (((word >> 8 * number) & 255).astype(jnp.float32) for word in words)
-        upper, lower = a + across * (b - a), c + across * (d - c)
-        return upper + down * (lower - upper)
+    def channel(shift: int) -> UInt32[Array, "size size"]:
+        p, q, r, s = (
+            (w >> shift & 255).astype(jnp.int32).astype(jnp.float32) for w in (a, b, c, d)
+        )
+        upper, lower = p + across * (q - p), r + across * (s - r)
+        return (upper + down * (lower - upper) + 0.5).astype(jnp.int32).astype(jnp.uint32) << shift
 
-    pixels = jnp.stack([(channel(number) + 0.5).astype(jnp.uint8) for number in range(3)], -1)
-    return pixels, is_inside & (channel(3) > 127.5)
+    return channel(0) | channel(8) | channel(16) | jnp.where(is_inside, channel(24), 0)
 
 
 def _triangle_numbers(corners: Float[Array, "triangles 3 2"], size: int) -> Int[Array, "size size"]:
-    """The last triangle that covers each pixel, counted from 1; 0 where none does."""
+    """The last triangle that covers each pixel, counted from 1; 0 where none does.
+
+    Testing every pixel against every triangle would be the warp's slowest step, so a row of
+    pixels is kept as bits, 32 to a word, and the numbers as one such image per binary digit.
+    """
     a, b, c = jnp.moveaxis(row_crossings(corners, size), 1, 0)
-    first, past = (
-        jnp.clip(jnp.nan_to_num(jnp.ceil(edge)), 0, size).astype(jnp.uint8)[..., None]
-        for edge in (jnp.fmin(jnp.fmin(a, b), c), jnp.fmax(jnp.fmax(a, b), c))
-    )
-    # This is the one step that visits every pixel for every triangle, so it works on bytes.
-    x = jnp.arange(size, dtype=jnp.uint8)
-    numbers = jnp.arange(1, len(corners) + 1, dtype=jnp.uint8)[:, None, None]
-    return jnp.where((first <= x) & (x < past), numbers, 0).max(axis=0).astype(jnp.int32)
+    left, right = jnp.fmin(jnp.fmin(a, b), c), jnp.fmax(jnp.fmax(a, b), c)
+    covered = _bits_before(right, size) & ~_bits_before(left, size)
+    covered = jnp.pad(covered, [(1, 0), (0, 0), (0, 0)])
+    digits: list[Array] = []
+    while len(covered) > 1:  # Lay each odd layer over the even one before it.
+        spare = [(0, len(covered) % 2), (0, 0), (0, 0)]
+        covered, *digits = (jnp.pad(layers, spare) for layers in (covered, *digits))
+        over = covered[1::2]
+        digits = [*(digit[::2] & ~over | digit[1::2] for digit in digits), over]
+        covered = covered[::2] | over
+    bit = jnp.arange(32, dtype=jnp.uint32)
+    numbers = sum((digit[0].T[..., None] >> bit & 1) << k for k, digit in enumerate(digits))
+    return jnp.reshape(numbers, (size, -1))[:, :size].astype(jnp.int32)
+
+
+def _bits_before(
+    x: Float[Array, "triangles size"], size: int
+) -> UInt32[Array, "triangles words size"]:
+    """For each row, a set bit for each pixel left of `x`. NaN gives none."""
+    counts = jnp.clip(jnp.nan_to_num(jnp.ceil(x)), 0, size).astype(jnp.int32)
+    counts = jnp.clip(counts[:, None] - jnp.arange(0, size, 32)[:, None], 0, 32)
+    return ~(jnp.uint32(2**32 - 1) << counts.astype(jnp.uint32))
 
 
 def _affine_maps(

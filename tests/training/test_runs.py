@@ -17,6 +17,7 @@ from tensorboardX.proto.event_pb2 import Event
 
 import hairjax
 from hairjax import files
+from hairjax.inference import load_weights
 from hairjax.runs.checkpoints import Checkpoints
 from hairjax.training import loop
 
@@ -78,13 +79,13 @@ def test_another_seed_gives_another_run_without_compiling(train, unbroken, tmp_p
 def test_four_devices_equal_one_and_their_checkpoint_restores_on_one(
     launch, train, unbroken, tmp_path
 ):
-    process = launch(tmp_path, "--run.stop_after", 8, JAX_NUM_CPU_DEVICES="4")
+    four, one = tmp_path / "four", train(tmp_path / "one", "--run.stop_after", 4)
+    process = launch(four, "--run.stop_after", 4, JAX_NUM_CPU_DEVICES="4")
     assert "4 × cpu" in process.communicate(timeout=300)[1]
     assert process.returncode == 0
-    train(tmp_path)
-    np.testing.assert_allclose(metrics(tmp_path), metrics(unbroken), rtol=1e-4)
-    for name, expected in weights(unbroken).items():
-        np.testing.assert_allclose(weights(tmp_path)[name], expected, 1e-4, 1e-5, err_msg=name)
+    found, expected = (load_weights(run).variables for run in (four, one))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), found, expected)
+    np.testing.assert_allclose(metrics(train(four)), metrics(unbroken), rtol=1e-4)
 
 
 def test_sigterm_saves_and_a_kill_loses_only_unsaved_steps(launch, train, tmp_path):
