@@ -31,15 +31,14 @@ def rows(part: str, is_large: bool, data: str, lfw: str | None) -> Iterator[Row]
         cases = _pair("pasting_loader", (data, probability, 20), "DataLoader and OpenCV")
         yield Row(f"Loader with pasted hair, p = {probability}", cases, "images/s")
     elif part in ("ir50", "lfw_small"):
-        size = {"ir50": (8, 32), "lfw_small": (32, 128)}[part][is_large]
-        arguments = (part, size, 1 if part == "ir50" else 2)
+        size = {"ir50": (4, 16), "lfw_small": (32, 128)}[part][is_large]
+        arguments = (part, size, 1)
         cases = _pair("training_step", arguments, "PyTorch")
-        cases["PyTorch, hairjax's malloc settings"] = Case(
-            THEIRS + "training_step", (*arguments, None, True)
-        )
+        tuned = Case(THEIRS + "training_step", arguments, keeps_memory=True)
+        cases["PyTorch, hairjax's malloc settings"] = tuned
         yield Row(f"Training step, {part}, batch {size}", cases, "images/s")
     elif part == "embedding":
-        arguments = ("ir50", 64 if is_large else 8)
+        arguments = ("ir50", 48 if is_large else 8)
         cases = _pair("embedding", arguments, "PyTorch")
         cases["ONNX Runtime"] = Case(THEIRS + "onnx_embedding", arguments)
         yield Row(f"IR-50 embedding, {arguments[1]} images", cases, "images/s")
@@ -58,7 +57,9 @@ def rows(part: str, is_large: bool, data: str, lfw: str | None) -> Iterator[Row]
 
 def _pair(function: str, arguments: tuple, baseline: str) -> dict[str, Case]:
     return {
-        "hairjax": Case(OURS + function, arguments),
+        "hairjax": Case(
+            OURS + function, arguments, function in ("training_step", "pasting_loader")
+        ),
         baseline: Case(THEIRS + function, arguments),
     }
 

@@ -16,7 +16,7 @@ PARTS = ("parity", "step", "command", "audit")
 
 def step_row(network: str, batch_size: int, steps: int, modes: dict[str, str | None]) -> Row:
     arguments = (network, batch_size, steps)
-    cases = {"hairjax": Case(OURS + "training_step", arguments)}
+    cases = {"hairjax": Case(OURS + "training_step", arguments, True)}
     cases |= {name: Case(THEIRS + "training_step", (*arguments, m)) for name, m in modes.items()}
     return Row(f"Training step, {network}, batch {batch_size}", cases, "images/s")
 
@@ -27,7 +27,7 @@ def command_row(data: str, is_tiny: bool) -> Row:
     bare = ("tiny", 8, 2) if is_tiny else ("ir50", 128, 30)
     cases = {
         "hairjax train": Case(OURS + "train_command", (data, "casia_aug", *command)),
-        "hairjax's bare step": Case(OURS + "training_step", bare),
+        "hairjax's bare step": Case(OURS + "training_step", bare, True),
     }
     return Row("The casia_aug config, from image files", cases, "images/s")
 

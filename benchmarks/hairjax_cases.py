@@ -23,7 +23,6 @@ _SCRATCH = tempfile.TemporaryDirectory()
 
 
 def training_step(network: str, batch_size: int, steps: int) -> Work:
-    devices.keep_freed_memory()
     devices.setup()
     architecture, classes = NETWORKS[network]
     dtype = devices.trunk_dtype("auto")
@@ -53,7 +52,6 @@ def embedding(network: str, count: int) -> Work:
 
 
 def pasting_loader(data: str, probability: float, batches: int) -> Work:
-    devices.keep_freed_memory()
     devices.setup()
     dataset = hairjax.open_dataset(data)
     settings = config.Augment(probability, "donor", "donor", donor_min_area=0.05)

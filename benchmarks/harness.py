@@ -32,6 +32,8 @@ class Case(NamedTuple):
 
     function: str
     arguments: tuple[Any, ...] = ()
+    keeps_memory: bool = False
+    """Whether to set malloc as `hairjax train` does, which must come before the imports."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,6 +97,8 @@ def _measure(cases: Sequence[Case]) -> list[Result]:
 
 
 def _child(case: Case, pipe: Connection) -> None:
+    if case.keeps_memory:
+        pkgutil.resolve_name("hairjax.devices:keep_freed_memory")()
     work: Work = pkgutil.resolve_name(case.function)(*case.arguments)
     warm_ups = [_time(work) for _ in range(work.warm_ups)]
     pipe.send("ready")

@@ -11,18 +11,13 @@ import torch
 from benchmarks import torch_loader, torch_matcher
 from benchmarks.harness import Work
 from benchmarks.inputs import NETWORKS, TestSet, morph_like, random_batch
-from hairjax import devices
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TILE = 8192 if DEVICE == "cuda" else 1024
 PAIRS = (("CS", "CS"), ("CS", "FH"), ("FH", "FH"))
 
 
-def training_step(
-    network: str, batch_size: int, steps: int, mode: str | None = None, keep_memory: bool = False
-) -> Work:
-    if keep_memory:
-        devices.keep_freed_memory()
+def training_step(network: str, batch_size: int, steps: int, mode: str | None = None) -> Work:
     architecture, classes = NETWORKS[network]
     step = torch_matcher.training_step(architecture, classes, DEVICE, mode)
     images, labels = (torch.tensor(x, device=DEVICE) for x in random_batch(batch_size, classes))

@@ -74,7 +74,7 @@ def sample(
     x: Float[Array, "size size"],
     y: Float[Array, "size size"],
 ) -> UInt32[Array, "size size"]:
-    """Bilinear samples of one packed image. They are packed too, with the mask off beyond its edge."""
+    """Packed bilinear samples of one packed image. Beyond its edge, the mask is off."""
     size = packed.shape[-1]
     is_inside = (jnp.minimum(x, y) >= -0.5) & (jnp.maximum(x, y) <= size - 0.5)
     x, y = (jnp.clip(jnp.nan_to_num(v), 0, size - 1) for v in (x, y))

@@ -28,6 +28,10 @@ def main(argv: list[str]) -> None:
         raise HairjaxError("--config is required: try --config demo")
     check(config)
 
+    from hairjax import devices
+
+    devices.keep_freed_memory()  # Before pandas starts a thread with a heap of its own.
+
     from hairjax.workflows.train import train
 
     result = train(config, arguments.workdir or Path("runs") / path.stem)

@@ -17,8 +17,10 @@ from tensorboardX.proto.event_pb2 import Event
 
 import hairjax
 from hairjax import files
+from hairjax.config import Config, recipe
 from hairjax.inference import load_weights
 from hairjax.runs.checkpoints import Checkpoints
+from hairjax.runs.folder import read_record
 from hairjax.training import loop
 
 
@@ -215,6 +217,7 @@ def test_training_can_start_from_another_model(train, unbroken, tmp_path):
 def test_a_stored_run_still_opens(stored, tmp_path):
     run = shutil.copytree(stored, tmp_path / "run")
     images = (np.arange(2 * 112 * 112 * 3) % 251).astype(np.uint8).reshape(2, 112, 112, 3)
+    assert read_record(run).recipe.keys() == recipe(Config()).keys(), "it could not be resumed"
     expected = np.loadtxt(run / "expected_embeddings.txt")
     np.testing.assert_allclose(hairjax.load_model(run).embed(images), expected, 1e-4, 1e-4)
     (run / "model.safetensors").unlink()
