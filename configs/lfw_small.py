@@ -7,11 +7,9 @@ from hairjax.config import Augment, Config, Data, Eval, Model, Optim
 
 config = Config(
     data=Data(path="data/lfw", split="train"),
-    # AdaFace's starting weights are so large that 740 steps barely move the embedding layer's.
-    model=Model(depth=10, widths=(16, 32, 64, 128), embedding_size=128, random_init="fan_in"),
+    model=Model(depth=10, widths=(16, 32, 64, 128), embedding_size=128),
     optim=Optim(batch_size=128, epochs=10, warmup_epochs=1),
-    # Most people here have one photo, which its lighting alone would identify: hence `color`.
-    # Few LFW beards reach the paper's 15% of the crop, which matters once donors are used.
-    augment=Augment(probability=0.0, color=0.5, donor_min_area=0.05),
+    # Few LFW beards reach the paper's 15% of the crop. This matters only once donors are used.
+    augment=Augment(probability=0.0, donor_min_area=0.05),
     eval=Eval(path="data/lfw", split="test"),
 )

@@ -11,7 +11,6 @@ from hairjax.errors import HairjaxError
 
 Region = Literal["donor", "own", "mustache", "mustache_beard"]
 Fill = Literal["donor", "noise"]
-RandomInit = Literal["fan_out", "fan_in"]
 
 DEFAULT_TEST_SETS = ("data/morph", "data/lfw")
 """Where the shipped configs look. If such a folder is absent, the evaluation is skipped."""
@@ -62,8 +61,6 @@ class Model:
     dropout: float = _within(0, 0.99, default=0.4)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """Of the trunk. "auto" is bfloat16 on an accelerator that has it, and float32 elsewhere."""
-    random_init: RandomInit = "fan_out"
-    """AdaFace's (variance 2 / fan-out), or PyTorch's default (uniform within 1 / √fan-in)."""
     init: str | None = None
     """A run folder or published checkpoint to start from. It decides the architecture."""
     init_color: Literal["rgb", "bgr"] | None = None

@@ -10,7 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
-from hairjax.config import RandomInit
 from hairjax.models.convolution import precision_for
 from hairjax.models.layers import STARTING_VALUES, BatchNorm, Conv, Slopes, kaiming_fan_out
 
@@ -120,19 +119,14 @@ class Backbone(nn.Module):
         return norm(affine=is_insightface, name="embedding_norm")(dense(x.reshape(len(x), -1)))
 
 
-def initial_variables(
-    architecture: Architecture, rng: np.random.RandomState, random_init: RandomInit = "fan_out"
-) -> dict[str, Any]:
-    """Random variables, drawn in NumPy since compiling `Backbone.init` takes many seconds."""
+def initial_variables(architecture: Architecture, rng: np.random.RandomState) -> dict[str, Any]:
+    """What `Backbone.init` draws, but in NumPy: compiling its random draws takes many seconds."""
     images = jax.ShapeDtypeStruct((1, IMAGE_SIZE, IMAGE_SIZE, 3), jnp.uint8)
     shapes = jax.eval_shape(lambda x: Backbone(architecture).init(jax.random.key(0), x), images)
 
     def draw(path: tuple, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         if path[-1].key != "kernel":
             return np.full(leaf.shape, STARTING_VALUES[path[-1].key], np.float32)
-        if random_init == "fan_in":
-            bound = np.sqrt(leaf.shape[-1] / leaf.size)
-            return rng.uniform(-bound, bound, leaf.shape).astype(np.float32)
         fan_out = leaf.size / leaf.shape[-2]
         return rng.normal(0, np.sqrt(2 / fan_out), leaf.shape).astype(np.float32)
 

@@ -12,7 +12,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from hairjax import devices
-from hairjax.config import Head, Optim, RandomInit
+from hairjax.config import Head, Optim
 from hairjax.models import heads
 from hairjax.models.backbone import Architecture, Backbone, initial_variables
 
@@ -66,15 +66,11 @@ def make_settings(optim: Optim, steps: int, key: Array) -> Settings:
 
 
 def initial_state(
-    seed: int,
-    architecture: Architecture,
-    classes: int,
-    variables: dict[str, Any] | None = None,
-    random_init: RandomInit = "fan_out",
+    seed: int, architecture: Architecture, classes: int, variables: dict[str, Any] | None = None
 ) -> State:
     """The state before the first step, on the host. `variables` replace a random backbone."""
     rng = np.random.RandomState(seed)
-    variables = variables or initial_variables(architecture, rng, random_init)
+    variables = variables or initial_variables(architecture, rng)
     kernel = heads.initial_kernel(rng, architecture.embedding_size, classes)
     params = {"backbone": variables["params"], "kernel": kernel}
     velocity = jax.tree.map(np.zeros_like, params)

@@ -199,8 +199,7 @@ def _run(job: _Job) -> bool:
 
 def _starting_state(job: _Job, checkpoints: Checkpoints) -> step.State:
     variables = job.start.variables if job.start else None
-    seed, random_init = job.config.seed, job.config.model.random_init
-    state = step.initial_state(seed, job.architecture, job.classes, variables, random_init)
+    state = step.initial_state(job.config.seed, job.architecture, job.classes, variables)
     if checkpoints.step:
         logger.info(f"Resuming from step {checkpoints.step:,}.")
         return step.State(**checkpoints.restore(state._asdict()))

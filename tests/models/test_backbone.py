@@ -47,14 +47,6 @@ def test_initial_weights_follow_adaface():
     assert not params["dense"]["bias"].any()
 
 
-def test_initial_weights_can_follow_pytorch():
-    architecture = Architecture((1, 1), (32, 64), 128)
-    params = initial_variables(architecture, np.random.RandomState(0), "fan_in")["params"]
-    for layer, fan_in in ((params["block_1"]["conv1"], 9 * 32), (params["dense"], 28 * 28 * 64)):
-        assert np.abs(layer["kernel"]).max() == pytest.approx(fan_in**-0.5, 1e-3)
-        assert layer["kernel"].std() == pytest.approx((3 * fan_in) ** -0.5, 0.02)
-
-
 @pytest.mark.parametrize(
     ("shape", "outputs", "stride"),
     [
