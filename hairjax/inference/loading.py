@@ -2,7 +2,7 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,10 +11,9 @@ from hairjax import devices
 from hairjax.errors import HairjaxError
 from hairjax.inference.model import Model, backbone_forward
 from hairjax.inference.published import Weights, onnx_embedder, read_weights
+from hairjax.inference.published.state_dict import Color
 from hairjax.models.backbone import Architecture
 from hairjax.runs import folder as runs
-
-Color = Literal["rgb", "bgr"]
 
 _ANONYMOUS_STEMS = ("model", "backbone")
 
