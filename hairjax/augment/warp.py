@@ -1,4 +1,8 @@
-"""The piecewise affine warp of Algorithm 1, which carries a donor's landmarks onto a target's."""
+"""The piecewise affine warp of Algorithm 1, which carries a donor's landmarks onto a target's.
+
+Each look-up is in a small `lax.map`, which makes XLA work out the places beforehand. It would
+otherwise fuse that arithmetic into the look-up, and a CPU would do it a pixel at a time.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -43,13 +47,13 @@ def source_coordinates(
     target_corners = mesh_points(target)[triangles]
     maps = _affine_maps(target_corners, mesh_points(source)[triangles])
     maps = jnp.concatenate([jnp.full((1, 2, 3), jnp.nan), maps])
-    maps = maps.at[_triangle_numbers(target_corners, size)].get(
-        mode="promise_in_bounds", wrap_negative_indices=False
-    )
-    x, y = jnp.arange(size), jnp.arange(size)[:, None]
-    source_x, source_y = (
-        maps[..., axis, 0] * x + maps[..., axis, 1] * y + maps[..., axis, 2] for axis in (0, 1)
-    )
+    numbers = _triangle_numbers(target_corners, size)
+
+    def along(rows: Float[Array, "3 triangles"]) -> Float[Array, "size size"]:
+        per_x, per_y, offset = (_look_up(row, numbers) for row in rows)
+        return per_x * jnp.arange(size) + per_y * jnp.arange(size)[:, None] + offset
+
+    source_x, source_y = jax.lax.map(along, maps.transpose(1, 2, 0))
     return source_x, source_y
 
 
@@ -81,10 +85,8 @@ def sample(
     left, top = (jnp.minimum(v.astype(jnp.int32), size - 2) for v in (x, y))
     across, down = x - left, y - top
     start = (index * size + top) * size + left
-    places = jnp.stack([start + offset for offset in (0, 1, size, size + 1)])
-    a, b, c, d = (
-        packed.reshape(-1).at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    )
+    offsets = np.array([0, 1, size, size + 1], np.int32)
+    a, b, c, d = jax.lax.map(lambda offset: _look_up(packed.reshape(-1), start + offset), offsets)
 
     def channel(shift: int) -> UInt32[Array, "size size"]:
         p, q, r, s = (
@@ -96,35 +98,35 @@ def sample(
     return channel(0) | channel(8) | channel(16) | jnp.where(is_inside, channel(24), 0)
 
 
-def _triangle_numbers(corners: Float[Array, "triangles 3 2"], size: int) -> Int[Array, "size size"]:
-    """The last triangle that covers each pixel, counted from 1; 0 where none does.
-
-    Testing every pixel against every triangle would be the warp's slowest step, so a row of
-    pixels is kept as bits, 32 to a word, and the numbers as one such image per binary digit.
-    """
+def _triangle_numbers(
+    corners: Float[Array, "triangles 3 2"], size: int
+) -> UInt8[Array, "size size"]:
+    """The last triangle that covers each pixel, counted from 1; 0 where none does."""
     a, b, c = jnp.moveaxis(row_crossings(corners, size), 1, 0)
-    left, right = jnp.fmin(jnp.fmin(a, b), c), jnp.fmax(jnp.fmax(a, b), c)
-    covered = _bits_before(right, size) & ~_bits_before(left, size)
-    covered = jnp.pad(covered, [(1, 0), (0, 0), (0, 0)])
-    digits: list[Array] = []
-    while len(covered) > 1:  # Lay each odd layer over the even one before it.
-        spare = [(0, len(covered) % 2), (0, 0), (0, 0)]
-        covered, *digits = (jnp.pad(layers, spare) for layers in (covered, *digits))
-        over = covered[1::2]
-        digits = [*(digit[::2] & ~over | digit[1::2] for digit in digits), over]
-        covered = covered[::2] | over
-    bit = jnp.arange(32, dtype=jnp.uint32)
-    numbers = sum((digit[0].T[..., None] >> bit & 1) << k for k, digit in enumerate(digits))
-    return jnp.reshape(numbers, (size, -1))[:, :size].astype(jnp.int32)
+    # In bytes, a CPU tests 32 pixels at once.
+    assert max(len(corners), size) < 256
+    left, right = (
+        jnp.clip(jnp.nan_to_num(jnp.ceil(x)), 0, size).astype(jnp.uint8)
+        for x in (jnp.fmin(jnp.fmin(a, b), c), jnp.fmax(jnp.fmax(a, b), c))
+    )
+
+    def paint(columns: Array, triangle: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        number, start, width = triangle
+        x = jnp.arange(size, dtype=jnp.uint8)[:, None]
+        return jnp.where(x - start < width, number, columns), None  # Left of `start`, it wraps.
+
+    def paint_all(unroll: bool) -> UInt8[Array, "size size"]:
+        triangles = np.arange(1, len(corners) + 1, dtype=np.uint8), left, right - left
+        return jax.lax.scan(paint, jnp.zeros((size, size), jnp.uint8), triangles, unroll=unroll)[0]
+
+    # A GPU would launch a kernel for each turn of the loop.
+    return jax.lax.platform_dependent(
+        cpu=lambda: paint_all(unroll=False), default=lambda: paint_all(unroll=True)
+    ).T
 
 
-def _bits_before(
-    x: Float[Array, "triangles size"], size: int
-) -> UInt32[Array, "triangles words size"]:
-    """For each row, a set bit for each pixel left of `x`. NaN gives none."""
-    counts = jnp.clip(jnp.nan_to_num(jnp.ceil(x)), 0, size).astype(jnp.int32)
-    counts = jnp.clip(counts[:, None] - jnp.arange(0, size, 32)[:, None], 0, 32)
-    return ~(jnp.uint32(2**32 - 1) << counts.astype(jnp.uint32))
+def _look_up(table: Array, places: Array) -> Array:
+    return table.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def _affine_maps(
