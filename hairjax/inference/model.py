@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import itertools
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,12 +17,15 @@ from hairjax import devices
 from hairjax.data import Dataset
 from hairjax.errors import HairjaxError
 from hairjax.models.backbone import IMAGE_SIZE, Architecture, Backbone
+from hairjax.models.layers import with_prepared_kernels
 
 Images = UInt8[np.ndarray, "n 112 112 3"]
 Embeddings = Float32[np.ndarray, "n d"]
 
 CPU_BATCH = 8
 """Few enough images that a layer's activations stay in the processor's cache."""
+CPU_LANES = min(8, os.cpu_count() or 1)
+"""Batches worked on at once. One alone leaves cores idle, as most of its operations are small."""
 ACCELERATOR_BATCH = 128
 
 
@@ -82,16 +87,23 @@ def backbone_forward(
     """Run a backbone in full float32, so that a GPU's embeddings are a CPU's."""
     targets = jax.local_devices()
     size = CPU_BATCH if devices.is_cpu() else ACCELERATOR_BATCH
-    placed = functools.cache(lambda device: jax.device_put(variables, device))
+    lanes = CPU_LANES if devices.is_cpu() else 2 * len(targets)
+
+    @functools.cache
+    def copies() -> list[dict[str, Any]]:
+        if devices.is_cpu():
+            return [with_prepared_kernels(jax.device_put(variables, targets[0]))]
+        return [jax.device_put(variables, device) for device in targets]
+
+    def embed_batch(placed: dict[str, Any], batch: Images) -> Embeddings:
+        # A last batch is padded, since each new shape would compile again.
+        padded = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
+        return np.asarray(_apply(architecture, placed, padded))[: len(batch)]
 
     def forward(images: Images) -> Embeddings:
-        outputs = [np.empty((0, architecture.embedding_size), np.float32)]
-        for number, start in enumerate(range(0, len(images), size)):
-            batch = images[start : start + size]
-            # A last batch is padded, since each new shape would compile again.
-            batch = np.pad(batch, [(0, size - len(batch)), (0, 0), (0, 0), (0, 0)])
-            outputs.append(_apply(architecture, placed(targets[number % len(targets)]), batch))
-        return np.concatenate(outputs)[: len(images)]
+        batches = np.split(images, range(size, len(images), size))
+        with ThreadPoolExecutor(lanes) as pool:
+            return np.concatenate([*pool.map(embed_batch, itertools.cycle(copies()), batches)])
 
     return forward
 

@@ -17,6 +17,7 @@ from hairjax.models import winograd
 
 Maps = Float[Array, "n h w c"]
 Kernel = Float[Array, "size size c o"]
+Prepared = Float[Array, "36 c o"]
 
 WINOGRAD_CHANNELS = 32
 """With fewer channels, Winograd's transforms cost more than they save."""
@@ -31,11 +32,20 @@ def precision_for(dtype: Any) -> str:
     return "highest" if jnp.dtype(dtype) == jnp.float32 else "default"
 
 
-def convolve(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
+def convolve(x: Maps, kernel: Kernel, stride: int = 1, prepared: Prepared | None = None) -> Maps:
     """Convolve, padding equally on all sides as PyTorch does (and "SAME" at stride 2 does not)."""
+    if prepared is not None and stride == 1:
+        return _by_winograd(x, prepared)
     if len(kernel) == 3 and x.dtype == jnp.float32:
         return _convolve(x, kernel, stride)
     return _direct(x, kernel, stride)
+
+
+def prepare(kernel: Array) -> Prepared | None:
+    """The work on a kernel that a CPU would otherwise repeat for each batch, if there is any."""
+    if kernel.shape[:-2] != (3, 3) or not _suits_winograd(*kernel.shape[-2:], stride=1):
+        return None
+    return jax.jit(winograd.transform_kernel)(kernel)
 
 
 def _direct(x: Maps, kernel: Kernel, stride: int | tuple[int, int], padding: Any = None) -> Maps:
@@ -83,8 +93,12 @@ def _cpu_forward(x: Maps, kernel: Kernel, stride: int) -> Maps:
         )
     if not _suits_winograd(x.shape[-1], kernel.shape[-1], stride):
         return _direct(x, kernel, stride)
-    transformed = winograd.transform_kernel(kernel)
-    y = jax.lax.map(lambda part: winograd.convolve(part, transformed), _chunks(x, _chunk_size(x)))
+    return _by_winograd(x, winograd.transform_kernel(kernel))
+
+
+@jax.jit
+def _by_winograd(x: Maps, kernel: Prepared) -> Maps:
+    y = jax.lax.map(lambda part: winograd.convolve(part, kernel), _chunks(x, _chunk_size(x)))
     return y.reshape(len(x), *y.shape[2:])
 
 
