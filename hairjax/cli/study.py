@@ -1,5 +1,6 @@
 """`hairjax study`."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ DESCRIPTION = """Train and audit a grid of runs, then write its tables, figures 
 command run again resumes. Any flag of `hairjax train`, such as --optim.epochs 5, applies to every
 run."""
 PAPER_DATA = {"casia": "CASIA-WebFace", "webface42m": "WebFace42M", "morph": "MORPH"}
+
+logger = logging.getLogger(__name__)
 
 
 def main(argv: list[str]) -> None:
@@ -80,7 +83,10 @@ def _paths(arguments: Any, study: Study) -> dict[str, str]:
     for old in paths.keys() - study.paths:
         raise HairjaxError(f"--path: the study has no {old}, but {', '.join(sorted(study.paths))}")
     given = {f"data/{flag}": getattr(arguments, flag) for flag in PAPER_DATA}
-    return paths | {old: new for old, new in given.items() if new}
+    given = {old: new for old, new in given.items() if new}
+    for old in sorted(given.keys() - study.paths):
+        logger.warning(f"This study does not read {old}, so {given[old]} is not used.")
+    return paths | given
 
 
 def _pairs(flag: str, words: list[str]) -> dict[str, str]:

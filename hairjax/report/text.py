@@ -24,6 +24,8 @@ _LATEX = str.maketrans(
         "−": "$-$",
         "±": r"$\pm$",
         "×": r"$\times$",
+        "≤": r"$\leq$",
+        "≥": r"$\geq$",
         "†": r"$\dagger$",
         "–": "--",
     }

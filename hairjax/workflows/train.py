@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+import pandas as pd
 
 import hairjax
 from hairjax import augment, devices, files
@@ -28,6 +29,7 @@ from hairjax.training.metrics import MetricsLog
 from hairjax.training.preview import save_preview
 from hairjax.workflows import train_inputs
 from hairjax.workflows.evaluate import evaluate
+from hairjax.workflows.evaluate_checks import trained_on
 
 logger = logging.getLogger(__name__)
 
@@ -68,9 +70,11 @@ def train(config: Config, workdir: str | Path) -> TrainResult:
     devices.setup()
     devices.local_share(config.optim.batch_size)
 
-    dataset = train_inputs.open_training_set(config)
+    source = train_inputs.open_source(config.data)
+    dataset = train_inputs.choose_training_set(config, source)
     test_set = train_inputs.open_test_set(config.eval)
-    pool = train_inputs.open_donors(config, test_set)
+    pool = train_inputs.open_donors(config, source, test_set)
+    del source  # A design's source may have 42 million rows.
     start = load_weights(config.model.init, config.model.init_color) if config.model.init else None
     labels, subjects = number_subjects(dataset)
     order = loader.Order(len(dataset), config.optim.batch_size, config.seed)
@@ -80,12 +84,15 @@ def train(config: Config, workdir: str | Path) -> TrainResult:
     runs.refuse_other_run(workdir, record)
     if test_set is not None:
         train_inputs.refuse_other_evaluation(workdir / runs.EVALUATION, test_set, config.eval)
-        train_inputs.warn_of_shared_subjects(subjects, test_set)
-        loader.check_images(test_set, np.arange(len(test_set)))
+        tested = pd.Index(test_set.manifest["subject"].unique())
+        for warning in trained_on("This run", frozenset(subjects), tested):
+            logger.warning(f"Warning: {warning}")
 
     job = None
     if not runs.is_finished(workdir):
         if not runs.is_run(workdir):
+            if test_set is not None:
+                loader.check_images(test_set, np.arange(len(test_set)))
             loader.check_images(dataset, order.used_positions(steps))
         examples = make_examples(_with_landmarks(dataset, config.augment), labels, config.augment)
         donors = None if pool is None else read_donors(pool)

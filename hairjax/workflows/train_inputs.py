@@ -16,8 +16,13 @@ from hairjax.workflows import evaluate_folder
 logger = logging.getLogger(__name__)
 
 
-def open_training_set(config: Config) -> Dataset:
-    dataset = _open("data.path", config.data.path, config.data)
+def open_source(config: Data) -> Dataset:
+    """The rows that training may use, before a design narrows them."""
+    return _open("data.path", config.path, config)
+
+
+def choose_training_set(config: Config, source: Dataset) -> Dataset:
+    dataset = source
     if config.design.kind != "none":
         dataset = apply_design(dataset, config.design, config.seed)
     if len(dataset) < config.optim.batch_size:
@@ -40,17 +45,15 @@ def open_test_set(config: Eval) -> Dataset | None:
     return _open("eval.path", config.path, config)
 
 
-def open_donors(config: Config, test_set: Dataset | None) -> Dataset | None:
+def open_donors(config: Config, source: Dataset, test_set: Dataset | None) -> Dataset | None:
     """The donor pool, if the augmentation needs one. A design does not narrow it."""
     settings = config.augment
     if settings.probability == 0 or not augment.needs_donors(settings.region, settings.fill):
         return None
-    if settings.donor_path is None:
-        candidates = _open("data.path", config.data.path, config.data)
-    else:
-        candidates = _open("augment.donor_path", settings.donor_path, Data(split=config.data.split))
+    if settings.donor_path is not None:
+        source = _open("augment.donor_path", settings.donor_path, Data(split=config.data.split))
     test_subjects = pd.Series([], dtype=str) if test_set is None else test_set.manifest["subject"]
-    return choose_donors(candidates, settings, test_subjects)
+    return choose_donors(source, settings, test_subjects)
 
 
 def refuse_other_evaluation(out: Path, test_set: Dataset, config: Eval) -> None:
@@ -71,15 +74,6 @@ def refuse_other_evaluation(out: Path, test_set: Dataset, config: Eval) -> None:
                 f"{out} holds results for a different {name}: delete that folder, or run "
                 f"`hairjax evaluate --model {out.parent}` with an --out of its own"
             )
-
-
-def warn_of_shared_subjects(subjects: pd.Index, test_set: Dataset) -> None:
-    shared = subjects[subjects.isin(test_set.manifest["subject"])]
-    if len(shared):
-        logger.warning(
-            f"Warning: {len(shared):,} test subjects, such as {shared[0]!r}, have the name of a "
-            "training subject. If they are the same people, the evaluation flatters the model."
-        )
 
 
 def _open(field: str, path: str, rows: Data | Eval) -> Dataset:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from hairjax import augment
-from hairjax.config import Augment, Config, Data, Design, Optim
+from hairjax.config import Augment, Config, Data, Design
 from hairjax.data import Dataset
 from hairjax.data.designs import design_pool
 from hairjax.errors import HairjaxError
@@ -46,6 +46,7 @@ class _Inputs:
         if self._test_set is not None:
             settings = f"flip={plan.eval.flip} dprime_only={plan.eval.dprime_only}"
             self._test_fingerprint[TEST_SET] = f"{self._test_set.fingerprint()} {settings}"
+        self._source = functools.cache(_open_source)
         self._training_set = functools.cache(self._open_training_set)
         self._donors = functools.cache(self._open_donors)
         self._start = functools.cache(lambda *model: fingerprint(load_weights(*model).variables))
@@ -80,8 +81,7 @@ class _Inputs:
         return Task(Slot(self._workdir, run.name), run, inputs)
 
     def _open_training_set(self, data: Data, design: Design) -> tuple[Data, Dataset, str]:
-        logger.info(f"Reading {data.path}")
-        dataset = train_inputs.open_training_set(Config(data=data, optim=Optim(batch_size=2)))
+        dataset = self._source(data)
         if design.kind == "none":
             return data, dataset, dataset.fingerprint(HASHED_IMAGES)
         pool = design_pool(dataset, design)
@@ -89,7 +89,7 @@ class _Inputs:
         return Data(path, data.split), pool, digest
 
     def _open_donors(self, config: Config) -> tuple[str, str]:
-        pool = train_inputs.open_donors(config, self._test_set)
+        pool = train_inputs.open_donors(config, self._source(config.data), self._test_set)
         assert pool is not None
         return self._save("donors", pool)
 
@@ -98,6 +98,11 @@ class _Inputs:
         path = self._workdir / "inputs" / f"{kind}-{digest[:10]}.parquet"
         dataset.save_manifest(path)
         return str(path), digest
+
+
+def _open_source(data: Data) -> Dataset:
+    logger.info(f"Reading {data.path}")
+    return train_inputs.open_source(data)
 
 
 def _one_level(design: Design) -> Design:
