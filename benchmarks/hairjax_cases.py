@@ -13,7 +13,7 @@ import pandas as pd
 
 import hairjax
 from benchmarks.harness import Work
-from benchmarks.inputs import NETWORKS, morph_like, random_batch
+from benchmarks.inputs import NETWORKS, STEP_WARM_UPS, morph_like, random_batch
 from hairjax import config, devices
 from hairjax.inference.model import backbone_forward
 from hairjax.models.backbone import initial_variables
@@ -39,7 +39,7 @@ def training_step(network: str, batch_size: int, steps: int) -> Work:
             state, metrics = train_step(state, settings, batch)
         assert np.isfinite(metrics).all()
 
-    return Work(run, steps * batch_size, warm_ups=2)
+    return Work(run, steps * batch_size, warm_ups=STEP_WARM_UPS, repeats=5)
 
 
 def embedding(network: str, count: int) -> Work:

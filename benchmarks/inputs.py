@@ -13,6 +13,9 @@ NETWORKS = {
 }
 """Each backbone, with its number of classes."""
 
+STEP_WARM_UPS = 4
+"""On a CPU the first few steps are slow, while the heap grows to its full size."""
+
 MORPH_CELLS = {("AAM", "CS"): 5123, ("AAM", "FH"): 24968, ("CM", "CS"): 8497, ("CM", "FH"): 12578}
 
 

@@ -10,7 +10,7 @@ import torch
 
 from benchmarks import torch_loader, torch_matcher
 from benchmarks.harness import Work
-from benchmarks.inputs import NETWORKS, TestSet, morph_like, random_batch
+from benchmarks.inputs import NETWORKS, STEP_WARM_UPS, TestSet, morph_like, random_batch
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 TILE = 8192 if DEVICE == "cuda" else 1024
@@ -27,7 +27,7 @@ def training_step(network: str, batch_size: int, steps: int, mode: str | None = 
             loss = step(images, labels)
         assert loss.isfinite()
 
-    return Work(run, steps * batch_size, warm_ups=2)
+    return Work(run, steps * batch_size, warm_ups=STEP_WARM_UPS, repeats=5)
 
 
 def embedding(network: str, count: int) -> Work:

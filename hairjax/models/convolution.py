@@ -21,6 +21,8 @@ Prepared = Float[Array, "36 c o"]
 
 WINOGRAD_CHANNELS = 32
 """With fewer channels, Winograd's transforms cost more than they save."""
+WINOGRAD_GRADIENT_CHANNELS = 16
+"""A kernel's gradient gains sooner, since its other method copies each pixel nine times."""
 FULL_SPEED_OUTPUTS = 32
 """With fewer output channels, XLA's convolution leaves vector lanes idle."""
 CHUNK_PIXELS = 2048
@@ -82,8 +84,10 @@ def _backward(stride: int, inputs: tuple[Maps, Kernel], cotangent: Maps) -> tupl
 _convolve.defvjp(lambda x, kernel, stride: (_convolve(x, kernel, stride), (x, kernel)), _backward)
 
 
-def _suits_winograd(inputs: int, outputs: int, stride: int) -> bool:
-    return stride == 1 and min(inputs, outputs) >= WINOGRAD_CHANNELS
+def _suits_winograd(
+    inputs: int, outputs: int, stride: int, fewest: int = WINOGRAD_CHANNELS
+) -> bool:
+    return stride == 1 and min(inputs, outputs) >= fewest
 
 
 def _cpu_forward(x: Maps, kernel: Kernel, stride: int) -> Maps:
@@ -126,7 +130,7 @@ def _cpu_input_gradient(cotangent: Maps, kernel: Kernel, stride: int) -> Maps:
 
 def _cpu_kernel_gradient(x: Maps, cotangent: Maps, stride: int) -> Kernel:
     inputs, outputs = x.shape[-1], cotangent.shape[-1]
-    if _suits_winograd(inputs, outputs, stride):
+    if _suits_winograd(inputs, outputs, stride, WINOGRAD_GRADIENT_CHANNELS):
         return winograd.untransform_gradient(
             _sum_chunks(winograd.transformed_gradient, x, cotangent)
         )

@@ -36,6 +36,15 @@ def test_embeddings_match_the_original(shared, network):
     assert relative_error(forward(reference["images"]), reference[network]) < 1e-4
 
 
+def test_batches_embedded_at_once_keep_their_order_and_values():
+    architecture = Architecture((1, 1, 1, 2), (8, 8, 16, 32), 8)
+    rng = np.random.RandomState(0)
+    variables = initial_variables(architecture, rng)
+    images = rng.randint(0, 256, (27, 112, 112, 3), np.uint8)
+    expected = jax.jit(Backbone(architecture).apply)(variables, images)
+    assert relative_error(backbone_forward(architecture, variables)(images), expected) < 1e-5
+
+
 def test_initial_weights_follow_adaface():
     variables = initial_variables(Architecture((1, 1), (32, 64), 128), np.random.RandomState(0))
     params = variables["params"]
@@ -53,6 +62,7 @@ def test_initial_weights_follow_adaface():
         ((6, 14, 14, 32), 48, 1),
         ((3, 37, 30, 32), 32, 1),
         ((2, 48, 48, 3), 16, 1),
+        ((2, 10, 12, 16), 16, 1),
         ((2, 9, 7, 8), 8, 1),
         ((4, 12, 12, 8), 40, 2),
         ((3, 7, 9, 32), 32, 2),
