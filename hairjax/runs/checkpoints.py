@@ -1,6 +1,9 @@
 """The latest training state, kept with orbax."""
 
 import contextlib
+import os
+import re
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
@@ -42,7 +45,13 @@ class Checkpoints:
 
     def save(self, step: int, state: dict[str, Any]) -> None:
         """Start saving NumPy `state`. Every host calls it."""
+        self.wait()
         with self._explained("write"):
+            # Orbax would tell of a full disk only at the next save, in pages of tracebacks.
+            needed = sum(np.asarray(leaf).nbytes for leaf in jax.tree.leaves(state))
+            disk = shutil.disk_usage(self._path)
+            if disk.total and disk.free < needed:  # Some network drives report no size.
+                raise OSError(f"it needs {needed / 1e6:.1f} MB, and {disk.free / 1e6:.1f} are free")
             self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
 
     def wait(self) -> None:
@@ -70,7 +79,9 @@ class Checkpoints:
         try:
             yield
         except Exception as error:
-            cause = str(error.__cause__ or error).partition(" [")[0]
+            text = str(error.__cause__ or error)
+            code = re.search(r"os_error_code='(\d+)'", text)
+            cause = os.strerror(int(code[1])) if code else text.partition(" [")[0]
             advice = {
                 "write": "check the free space, then run the same command to resume",
                 "read": "restore it from a copy, or delete it to train from the start",

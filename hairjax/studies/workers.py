@@ -121,7 +121,10 @@ def _work(tasks: Sequence[Work], gpu: str | None, in_hand: Any, level: int) -> N
             nowhere = stack.enter_context(open(os.devnull, "w", encoding="utf-8"))  # noqa: PTH123
             stack.enter_context(contextlib.redirect_stderr(nowhere))
         for in_hand.value, task in enumerate(tasks):
-            task.attempt(f"[{in_hand.value + 1}/{len(tasks)}] ")
+            try:
+                task.attempt(f"[{in_hand.value + 1}/{len(tasks)}] ")
+            except OSError as error:  # On a full disk, not even the failure can be recorded.
+                sys.exit(str(error))
         in_hand.value = _NO_TASK
 
 

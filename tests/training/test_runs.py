@@ -142,6 +142,10 @@ def test_a_full_disk_is_named_and_the_run_resumes(train, refusal, unbroken, tmp_
         with monkeypatch.context() as patch:
             patch.setattr(target, full)
             assert "No space left" in refusal(tmp_path)
+    with monkeypatch.context() as patch:
+        nearly_full = shutil.disk_usage(tmp_path)._replace(free=1000)
+        patch.setattr("shutil.disk_usage", lambda _: nearly_full)
+        assert "0.0 are free" in refusal(tmp_path)
     assert_identical(train(tmp_path), unbroken)
 
 
