@@ -60,6 +60,13 @@ def test_moving_the_data_keeps_the_runs_and_a_new_recipe_does_not(tmp_path):
     assert not dry_run(tmp_path, "table1", "--optim.epochs", "5")["run"].isin(plain["run"]).any()
 
 
+def test_a_dataset_that_the_study_does_not_read_is_pointed_out(tmp_path, capsys):
+    dry_run(tmp_path, "table2", "--casia", "/c", "--webface42m", "/w")
+    assert (
+        capsys.readouterr().err == "This study does not read data/webface42m, so /w is not used.\n"
+    )
+
+
 @pytest.mark.parametrize(
     ("changes", "is_same"),
     [
