@@ -106,6 +106,10 @@ def command(*words: str) -> Work:
     return Work(lambda: _command(*(word.replace("{scratch}", _SCRATCH.name) for word in words)))
 
 
+def one_command(*words: str) -> Work:
+    return Work(lambda: _command(*words), warm_ups=0, repeats=1)
+
+
 def _command(*words: str) -> None:
     done = subprocess.run([sys.executable, "-m", "hairjax", *words], capture_output=True, text=True)
     if done.returncode:
