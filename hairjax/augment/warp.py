@@ -116,7 +116,7 @@ def _triangle_numbers(
         return jnp.where(x - start < width, number, columns), None  # Left of `start`, it wraps.
 
     def paint_all(unroll: bool) -> UInt8[Array, "size size"]:
-        triangles = np.arange(1, len(corners) + 1, dtype=np.uint8), left, right - left
+        triangles = jnp.arange(1, len(corners) + 1, dtype=jnp.uint8), left, right - left
         return jax.lax.scan(paint, jnp.zeros((size, size), jnp.uint8), triangles, unroll=unroll)[0]
 
     # A GPU would launch a kernel for each turn of the loop.

@@ -45,7 +45,7 @@ def convolve(x: Maps, kernel: Kernel, stride: int = 1, prepared: Prepared | None
 
 def prepare(kernel: Array) -> Prepared | None:
     """The work on a kernel that a CPU would otherwise repeat for each batch, if there is any."""
-    if kernel.shape[:-2] != (3, 3) or not _suits_winograd(*kernel.shape[-2:], stride=1):
+    if kernel.shape[:-2] != (3, 3) or not _suits_winograd(kernel.shape[2], kernel.shape[3], 1):
         return None
     return jax.jit(winograd.transform_kernel)(kernel)
 
