@@ -15,9 +15,9 @@ import hairjax
 from benchmarks.harness import Work
 from benchmarks.inputs import NETWORKS, STEP_WARM_UPS, morph_like, random_batch
 from hairjax import config, devices
-from hairjax.inference.model import backbone_forward
-from hairjax.models.backbone import initial_variables
-from hairjax.training import examples, loader, step
+from hairjax.inference.network import backbone_forward
+from hairjax.models.backbone import Backbone, initial_variables
+from hairjax.training import examples, loader, optimizer, step
 
 _SCRATCH = tempfile.TemporaryDirectory()
 
@@ -26,18 +26,21 @@ def training_step(network: str, batch_size: int, steps: int) -> Work:
     devices.setup()
     architecture, classes = NETWORKS[network]
     dtype = devices.trunk_dtype("auto")
-    train_step = step.compiled_step(step.Network(architecture, config.Head(), 0.4, dtype))
-    settings = step.make_settings(config.Optim(), 100_000, jax.random.key(0))
-    state, settings = devices.replicate((step.initial_state(0, architecture, classes), settings))
+    compiled = step.Network(architecture, config.Head(), 0.4, dtype)
+    train_step = step.compiled_step(compiled)
+    settings = optimizer.make_hyperparameters(config.Optim(), 100_000, jax.random.key(0))
+    state, settings = devices.replicate((step.initial_state(0, compiled, classes), settings))
     images, labels = random_batch(batch_size, classes)
-    batch = step.Batch(images, labels.astype(np.int32), np.zeros((batch_size, 3), bool))
+    batch = step.Batch(
+        (step.View(images, np.zeros((batch_size, 3), bool)),), labels.astype(np.int32)
+    )
     batch = devices.map_batch(lambda _, batch: batch)(0, devices.split(batch))
 
     def run() -> None:
         nonlocal state
         for _ in range(steps):
             state, metrics = train_step(state, settings, batch)
-        assert np.isfinite(metrics).all()
+        assert np.isfinite(metrics["loss"])
 
     return Work(run, steps * batch_size, warm_ups=STEP_WARM_UPS, repeats=5)
 
@@ -46,7 +49,9 @@ def embedding(network: str, count: int) -> Work:
     devices.setup()
     architecture, _ = NETWORKS[network]
     variables = initial_variables(architecture, np.random.RandomState(0))
-    model = hairjax.inference.Model("", "", "", backbone_forward(architecture, variables))
+    model = hairjax.inference.Matcher(
+        "", "", "", backbone_forward(Backbone(architecture), variables)
+    )
     images, _ = random_batch(count, 1)
     return Work(lambda: _discard(model.embed(images, flip=False)), count)
 
@@ -56,14 +61,15 @@ def pasting_loader(data: str, probability: float, batches: int) -> Work:
     dataset = hairjax.open_dataset(data)
     settings = config.Augment(probability, "donor", "donor", donor_min_area=0.05)
     donors = examples.read_donors(examples.choose_donors(dataset, settings, pd.Series([])))
-    source = examples.make_examples(dataset, examples.number_subjects(dataset)[0], settings)
+    whole = config.Config(augment=settings)
+    source = examples.make_examples(dataset, examples.number_subjects(dataset)[0], whole)
     order, steps = loader.Order(len(dataset), 128, 0), range(10**6)
     decoded = loader.host_batches(source, order, steps)
-    stream = loader.device_batches(decoded, steps, settings, donors, jax.random.key(0))
+    stream = loader.device_batches(decoded, steps, whole, donors, jax.random.key(0))
 
     def run() -> None:
         for batch in itertools.islice(stream, batches):
-            np.asarray(batch.images)
+            np.asarray(batch.views[0].images)
 
     return Work(run, batches * 128)
 

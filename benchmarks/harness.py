@@ -98,7 +98,7 @@ def _measure(cases: Sequence[Case]) -> list[Result]:
 
 def _child(case: Case, pipe: Connection) -> None:
     if case.keeps_memory:
-        pkgutil.resolve_name("hairjax.devices:keep_freed_memory")()
+        pkgutil.resolve_name("hairjax.cli.memory:keep_freed_memory")()
     work: Work = pkgutil.resolve_name(case.function)(*case.arguments)
     warm_ups = [_time(work) for _ in range(work.warm_ups)]
     pipe.send("ready")

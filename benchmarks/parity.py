@@ -11,9 +11,12 @@ import numpy as np
 import hairjax
 from benchmarks.inputs import morph_like
 from hairjax import augment, config, devices
-from hairjax.inference.published import architecture_from_state_dict, variables_from_state_dict
+from hairjax.inference.published.state_dict import (
+    architecture_from_state_dict,
+    variables_from_state_dict,
+)
 from hairjax.models.backbone import Backbone
-from hairjax.training import step
+from hairjax.training import optimizer, step
 
 REFERENCE_LOSSES = np.array([29.489399, 28.606805, 27.001442])
 TOLERANCES = {"float32": 1e-4, "bfloat16": 3e-2}
@@ -33,17 +36,19 @@ def loss_error(reference: Path, dtype: str) -> float:
     seeded = _seeded(reference)
     tensors = seeded["seeded_state_dict"]("adaface_ir18")
     architecture = architecture_from_state_dict(tensors)
-    state = step.initial_state(0, architecture, 8, variables_from_state_dict(tensors, "bgr"))
+    network = step.Network(architecture, config.Head(), 0.0, jnp.dtype(dtype))
+    state = step.initial_state(0, network, 8, variables_from_state_dict(tensors, "bgr"))
     state.params["kernel"] = seeded["seeded_tensor"]("kernel", [512, 8])
     optim = config.Optim(learning_rate=1e-5, warmup_epochs=0, power=0)
-    state, settings = devices.replicate((state, step.make_settings(optim, 3, jax.random.key(0))))
+    state, settings = devices.replicate(
+        (state, optimizer.make_hyperparameters(optim, 3, jax.random.key(0)))
+    )
     images = np.load(reference / "embeddings.npz")["images"]
-    batch = devices.split(step.Batch(images, np.arange(8), np.zeros((8, 3), bool)))
-    network = step.Network(architecture, config.Head(), 0.0, jnp.dtype(dtype))
+    batch = devices.split(step.Batch((step.View(images, np.zeros((8, 3), bool)),), np.arange(8)))
     losses = []
     for _ in REFERENCE_LOSSES:
         state, metrics = step.compiled_step(network)(state, settings, batch)
-        losses.append(float(metrics[0]))
+        losses.append(float(metrics["loss"]))
     return float(np.abs(losses / REFERENCE_LOSSES - 1).max())
 
 

@@ -6,14 +6,14 @@ import numpy as np
 from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, UInt8
 
-from hairjax.annotate.hair.network import SIZE
+from hairjax.crops import CROP
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_CENTRE = (SIZE - 1) / 2
+_CENTRE = (CROP - 1) / 2
 
 
 def blur(x: Float[Array, "112 112 c"], sigma: float | Array) -> Float[Array, "112 112 c"]:
-    steps = jnp.arange(SIZE)
+    steps = jnp.arange(CROP)
     kernel = jax.nn.softmax(-0.5 * ((steps[:, None] - steps) / sigma) ** 2)
     return jnp.einsum("ij,jkc,lk->ilc", kernel, x, kernel)
 
@@ -37,7 +37,7 @@ def distort(
     def chance(probability: float) -> Array:
         return next(draws) < probability
 
-    y, x = (jnp.indices((SIZE, SIZE)) - _CENTRE) / _CENTRE
+    y, x = (jnp.indices((CROP, CROP)) - _CENTRE) / _CENTRE
     angle, zoom = between(-0.17, 0.17), jnp.exp(between(-0.09, 0.15))
     width = jnp.where(chance(0.5), -1, 1) * jnp.exp(between(-0.08, 0.08))
     across = zoom * width * (x * jnp.cos(angle) - y * jnp.sin(angle)) + between(-0.08, 0.08)
@@ -57,7 +57,7 @@ def distort(
     grey = (pixels * _LUMA).sum(axis=-1, keepdims=True)
     pixels = grey + jnp.where(chance(0.25), 0, between(0.4, 1.3)) * (pixels - grey)
     pixels += between(0, 0.35) ** 2 * (1 - pixels)
-    pixels += between(0, 0.16) ** 2 * jax.random.normal(noise_key, (SIZE, SIZE, 1))
+    pixels += between(0, 0.16) ** 2 * jax.random.normal(noise_key, (CROP, CROP, 1))
 
     # A tight photo leaves a plain border once aligned; caps and dark glasses cover the top.
     is_border = is_outside | (across < between(-1.1, -0.7)) | (across > between(0.7, 1.1))

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float
 from tqdm import trange
 
 from hair_training.distortions import distort
-from hair_training.faces import Faces
+from hair_training.faces import LabelledFaces
 from hair_training.labels import SHADOW
 from hairjax.annotate.hair.model import Variables, variable_shapes
 from hairjax.annotate.hair.network import ATTRIBUTES, HairNetwork
@@ -26,7 +26,6 @@ _MASK_WEIGHT = 15.0  # Few pixels are hair, so the mean over all of them is smal
 # Training draws facial hair more often than it occurs, and the rule reads doubt about everything
 # as FH. These additions to the logits, chosen on the validation people, make up for both.
 _LOGIT_SHIFTS = np.array([1.2, 1.2, 0.85, 0], np.float32)
-_ADAM = optax.chain(optax.clip_by_global_norm(1.0), optax.scale_by_adam(b2=0.99))
 
 _RESNET_LAYERS = {"stem": "resnet.embedder.embedder"} | {
     f"stage{stage}_{ours}": f"resnet.encoder.stages.{stage}.layers.0.{theirs}"
@@ -74,9 +73,26 @@ def _known_cross_entropy(logits: Array, targets: Array) -> Float[Array, ""]:
     return jnp.where(jnp.isnan(targets), 0, losses).mean()
 
 
-@functools.partial(jax.jit, donate_argnums=(0, 1))
+def _optimizer(steps: int) -> optax.GradientTransformation:
+    """Adam, with a rate that rises briefly and then falls to zero. New layers learn faster."""
+
+    def adam(peak: float) -> optax.GradientTransformation:
+        corners = np.array([[0, _WARM_UP * steps, steps], [0, peak, 0]])
+        return optax.adam(lambda step: jnp.interp(step + 0.5, *corners), b2=0.99)
+
+    def kinds(parameters: Variables) -> dict[str, str]:
+        return {
+            layer: "pretrained" if layer.removesuffix("_norm") in _RESNET_LAYERS else "new"
+            for layer in parameters
+        }
+
+    adams = {"pretrained": adam(_PRETRAINED_RATE), "new": adam(_NEW_RATE)}
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.partition(adams, kinds))
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=(1, 2))
 def _step(
-    variables: Variables, moments: Any, faces: Faces, step: int, rate_scale: float
+    steps: int, variables: Variables, moments: Any, faces: LabelledFaces, step: int
 ) -> tuple[Variables, Any, Float[Array, ""]]:
     keys = jax.random.split(jax.random.fold_in(jax.random.key(0), step), len(faces.images))
     masks = jnp.where(faces.has_mask[:, None, None], faces.masks, jnp.nan)
@@ -94,29 +110,20 @@ def _step(
         return attributes + mask, dict(statistics)
 
     (value, statistics), gradients = jax.value_and_grad(loss, has_aux=True)(variables["params"])
-    updates, moments = _ADAM.update(gradients, moments)
-    for layer in updates:
-        rate = _PRETRAINED_RATE if layer.removesuffix("_norm") in _RESNET_LAYERS else _NEW_RATE
-        updates[layer] = optax.tree.scale(-rate * rate_scale, updates[layer])
-    return (
-        statistics | {"params": optax.apply_updates(variables["params"], updates)},
-        moments,
-        value,
-    )
+    updates, moments = _optimizer(steps).update(gradients, moments)
+    parameters = optax.apply_updates(variables["params"], updates)
+    return statistics | {"params": parameters}, moments, value
 
 
-def fit(variables: Variables, faces: Faces, steps: int, batch_size: int) -> Variables:
-    """Adam on distorted faces, with a rate that rises briefly and then falls to zero."""
+def fit(variables: Variables, faces: LabelledFaces, steps: int, batch_size: int) -> Variables:
+    """Train on distorted faces."""
     # Facial hair is rare, and stubble rarer.
     weights = faces.weights * (1 + faces.is_hairy + (faces.targets[:, SHADOW] > 0.5))
     random = np.random.default_rng(0)
     rows = random.choice(len(weights), (steps, batch_size), p=weights / weights.sum())
-    moments = jax.jit(_ADAM.init)(variables["params"])
+    moments = jax.jit(_optimizer(steps).init)(variables["params"])
     for step in (bar := trange(steps, desc="Training", mininterval=5)):
-        progress = (step + 0.5) / steps
-        rate_scale = min(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
-        batch = faces.select(rows[step])
-        variables, moments, loss = _step(variables, moments, batch, step, rate_scale)
+        variables, moments, loss = _step(steps, variables, moments, faces.select(rows[step]), step)
         if not np.isfinite(loss):
             raise FloatingPointError(f"the loss is {loss} at step {step}")
         bar.set_postfix(loss=f"{loss:.3f}", refresh=False)

@@ -16,18 +16,18 @@ import scipy.optimize
 from jaxtyping import Array, Bool, Float
 
 from hair_training import dinov2
-from hair_training.batches import map_batches
+from hair_training.batches import with_progress
 from hair_training.distortions import blur
-from hair_training.faces import Faces
+from hair_training.faces import LabelledFaces
 from hair_training.labels import CHEEKS, NO_BEARD, NO_MUSTACHE, SHADOW
 from hair_training.seeds import jaw_line, reach, seeds
-from hairjax.annotate.hair.network import SIZE
+from hairjax.crops import CROP, map_batches
 
 GRID = 28
 # The last layers describe the whole face, and would spread a goatee over the cheeks.
 _DEPTHS = (6, 9)
 _PROBE_FACES = 768
-_HALF = SIZE // 2
+_HALF = CROP // 2
 _TOP = 24  # Rows, at half size, above which no facial hair grows.
 
 
@@ -41,7 +41,7 @@ def _patches(backbone: dinov2.Weights, images: Array) -> Float[Array, "n patches
     return dinov2.encode(backbone, images, _DEPTHS)[:, 1:].astype(jnp.float16)
 
 
-def _seeds_of(faces: Faces, rows: np.ndarray) -> Bool[np.ndarray, "2 n 112 112"]:
+def _seeds_of(faces: LabelledFaces, rows: np.ndarray) -> Bool[np.ndarray, "2 n 112 112"]:
     found = [
         seeds(points, t[NO_BEARD] < 0.5, t[NO_MUSTACHE] < 0.5, t[CHEEKS] > 0.5)
         for points, t in zip(faces.landmarks[rows], faces.targets[rows], strict=True)
@@ -50,11 +50,11 @@ def _seeds_of(faces: Faces, rows: np.ndarray) -> Bool[np.ndarray, "2 n 112 112"]
 
 
 def _per_patch(regions: np.ndarray) -> Float[np.ndarray, "n patches"]:
-    side = SIZE // GRID
+    side = CROP // GRID
     return regions.reshape(-1, GRID, side, GRID, side).mean((2, 4)).reshape(len(regions), -1)
 
 
-def fit_probe(checkpoint: Path, faces: Faces, batch_size: int) -> Probe:
+def fit_probe(checkpoint: Path, faces: LabelledFaces, batch_size: int) -> Probe:
     """Fit the probe on labelled faces, three quarters of them with facial hair."""
     random = np.random.default_rng(0)
     hairy = random.permutation(np.flatnonzero(faces.is_hairy & ~(faces.targets[:, SHADOW] > 0.5)))
@@ -72,7 +72,9 @@ def fit_probe(checkpoint: Path, faces: Faces, batch_size: int) -> Probe:
 
     backbone = dinov2.read_dinov2(checkpoint, GRID)
     encode = functools.partial(_patches, backbone)
-    features = map_batches(encode, faces.images[rows], size=batch_size, title="Probe")
+    features = map_batches(
+        encode, faces.images[rows], size=batch_size, mapper=with_progress("Probe")
+    )
     weights = np.where(is_hair, hair_weights, 1)
     return Probe(backbone, _logistic(features[is_used], is_hair[is_used], weights[is_used]))
 
@@ -129,7 +131,7 @@ def refine(
         density = (alike @ classes) / (near @ classes + 1e-3) + 0.01
         refined = prior + 1.5 * jnp.log(density[:, :1] / density[:, 1:])
     whole = jnp.pad(refined.reshape(-1, _HALF), [(_TOP, 0), (0, 0)], constant_values=-9)
-    whole = jax.image.resize(whole[..., None], (SIZE, SIZE, 1), "linear")
+    whole = jax.image.resize(whole[..., None], (CROP, CROP, 1), "linear")
     return (blur(whole, 1.0)[..., 0] > 0) & possible
 
 
@@ -139,7 +141,7 @@ def _refine_all(coefficients: Array, patches: Array, *rest: Array) -> Array:
     return jax.vmap(refine)(logits.reshape(-1, GRID, GRID), *rest)
 
 
-def with_masks(probe: Probe, faces: Faces, batch_size: int) -> Faces:
+def with_masks(probe: Probe, faces: LabelledFaces, batch_size: int) -> LabelledFaces:
     """Give a mask to each face that has labels and no mask yet."""
 
     def find(rows: np.ndarray) -> Array:
@@ -154,5 +156,5 @@ def with_masks(probe: Probe, faces: Faces, batch_size: int) -> Faces:
 
     masks = faces.masks.copy()
     if len(rows := np.flatnonzero(faces.is_hairy & ~faces.has_mask)):
-        masks[rows] = map_batches(find, rows, size=batch_size, title="Masks")
+        masks[rows] = map_batches(find, rows, size=batch_size, mapper=with_progress("Masks"))
     return faces._replace(masks=masks, has_mask=faces.has_mask | faces.is_hairy | faces.is_clean)

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 import scipy.stats
 
-from hair_training.batches import map_batches
+from hair_training.batches import with_progress
 from hair_training.labels import read_labels
 from hairjax.annotate.hair import HairModel
+from hairjax.crops import map_batches
 from hairjax.data import Dataset
 from hairjax.data.hair_rule import hair_labels
 
@@ -37,7 +38,7 @@ def measure(model: HairModel, dataset: Dataset, labels: Path) -> str:
         lambda rows: model.predict(dataset.images(rows))[:4],
         np.arange(len(dataset)),
         size=64,
-        title="Predicting",
+        mapper=with_progress("Predicting"),
     )
     rule = table[["no_beard", "no_mustache", "shadow"]]
     table["truth"], table["found"] = hair_labels(*rule.to_numpy().T), hair_labels(*attributes)

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
-from hair_training.batches import map_batches
+from hair_training.batches import with_progress
 from hair_training.distortions import blur, resample
-from hair_training.faces import Faces
+from hair_training.faces import LabelledFaces
 from hair_training.labels import CHEEKS, MALE, NO_BEARD, NO_MUSTACHE, SHADOW
 from hair_training.seeds import around_mustache
-from hairjax.annotate.hair.network import SIZE
 from hairjax.augment.warp import source_coordinates, triangulate
+from hairjax.crops import CROP, map_batches
 
 _LEAST_MUSTACHE, _LEAST_BEARD = 80, 220  # In pixels, for a pasted part to count as one.
 
@@ -30,7 +30,7 @@ def _paste(
     """Paste the second image onto the first, within a region drawn on the third landmarks."""
 
     def onto_target(x: Array, points: Array) -> Array:
-        across, down = source_coordinates(points, landmarks[0], triangles, SIZE)
+        across, down = source_coordinates(points, landmarks[0], triangles, CROP)
         return resample(x.astype(jnp.float32), jnp.nan_to_num(across), jnp.nan_to_num(down))
 
     both = jnp.stack([images[1], jnp.tile(region[..., None], 3)])
@@ -44,7 +44,7 @@ def _paste(
     return jnp.clip(pasted + 0.5, 0, 255).astype(jnp.uint8), hair[..., 0] > 0.5
 
 
-def make_pastes(faces: Faces, count: int, batch_size: int) -> Faces:
+def make_pastes(faces: LabelledFaces, count: int, batch_size: int) -> LabelledFaces:
     """Up to `count` pasted faces, which together weigh a quarter as much as the real ones."""
     random = np.random.default_rng(0)
 
@@ -77,7 +77,7 @@ def make_pastes(faces: Faces, count: int, batch_size: int) -> Faces:
         regions,
         random.random(count, np.float32) * ~is_decoy,
         size=batch_size,
-        title="Pastes",
+        mapper=with_progress("Pastes"),
     )
 
     # A part that is missing from the donor's mask, or falls off the crop, would be mislabelled.
@@ -94,4 +94,4 @@ def make_pastes(faces: Faces, count: int, batch_size: int) -> Faces:
     masks &= ~is_decoy[:, None, None]
     weights = np.full(count, 0.25 * faces.weights.sum() / max(is_sound.sum(), 1))
     pastes = images, faces.landmarks[targets], labels, masks, np.ones(count, bool), weights
-    return Faces(*pastes).select(is_sound)
+    return LabelledFaces(*pastes).select(is_sound)

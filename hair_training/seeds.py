@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float
 
-from hairjax.annotate.hair.network import SIZE
+from hairjax.crops import CROP
 
 Landmarks = Float[np.ndarray, "68 2"]
 Region = Bool[np.ndarray, "112 112"]
@@ -12,7 +12,7 @@ Region = Bool[np.ndarray, "112 112"]
 
 def _fill(*outline: np.ndarray) -> Region:
     corners = np.rint(16 * np.vstack(outline)).astype(np.int32)
-    return cv2.fillPoly(np.zeros((SIZE, SIZE), np.uint8), [corners], (1,), shift=4) > 0
+    return cv2.fillPoly(np.zeros((CROP, CROP), np.uint8), [corners], (1,), shift=4) > 0
 
 
 def _band(inner: np.ndarray, outer: np.ndarray, start: float, stop: float) -> Region:
@@ -56,7 +56,7 @@ def jaw_line(points: Landmarks) -> Region:
 def seeds(points: Landmarks, beard: bool, mustache: bool, cheeks: bool) -> tuple[Region, Region]:
     """The pixels that are surely hair, and those that may be, on a face of the given style."""
     mouth = points[48:60].mean(axis=0)
-    sure, possible = np.zeros((2, SIZE, SIZE), bool)
+    sure, possible = np.zeros((2, CROP, CROP), bool)
     if beard:
         sure |= _band(points[[58, 57, 56]], points[7:10], 0.6, 0.9)
         possible |= _fill(_wide_mouth(points), mouth + 1.25 * (points[5:12] - mouth))

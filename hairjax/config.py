@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal
 
 import typeguard
@@ -12,6 +12,7 @@ from hairjax.errors import HairjaxError
 Region = Literal["donor", "own", "mustache", "mustache_beard"]
 Fill = Literal["donor", "noise"]
 
+PATH_FIELDS = ("data.path", "augment.donor_path", "model.init", "eval.path")
 DEFAULT_TEST_SETS = ("data/morph", "data/lfw")
 """Where the shipped configs look. If such a folder is absent, the evaluation is skipped."""
 
@@ -125,6 +126,18 @@ class Augment:
     color: float = _within(0, 1, default=0.0)
     """The probability of AdaFace's change of brightness, contrast and saturation."""
 
+    @property
+    def needs_donors(self) -> bool:
+        return self.probability > 0 and "donor" in (self.region, self.fill)
+
+    @property
+    def needs_landmarks(self) -> bool:
+        return self.probability > 0 and (self.region != "own" or self.fill == "donor")
+
+    @property
+    def needs_masks(self) -> bool:
+        return self.probability > 0 and self.region == "own"
+
 
 @dataclasses.dataclass(frozen=True)
 class Eval:
@@ -160,6 +173,34 @@ class Run:
     """ADDRESS:PORT of the first of them. Slurm and Open MPI supply it."""
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class Custom:
+    """Your own code in a run. A run knows it by `name` alone, so rename it when it changes."""
+
+    name: str
+    augment: Callable | None = None
+    """`(key, face) -> image`, for one row of `Faces`. It follows the hair and precedes the flip."""
+    loss: Callable | None = None
+    """`(LossInputs) -> {name: scalar}`. Each term is added to the margin loss, and logged."""
+    second_view: Mapping[str, Any] | None = None
+    """Has `loss` see each image again, augmented with these changes to the fields of `augment`."""
+    backbone: Any = None
+    """A Flax module of `(uint8 images, train) -> embeddings`, in place of the IR network."""
+    optimizer: Callable | None = None
+    """`(learning-rate schedule) -> optax.GradientTransformation`, in place of SGD."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise HairjaxError("Custom needs a name, which tells its runs from all others")
+        if self.second_view is not None and self.loss is None:
+            raise HairjaxError("only Custom's `loss` reads a second_view: give one, or drop it")
+        if any(name.startswith("donor_") for name in self.second_view or ()):
+            raise HairjaxError("both views share their donors: set the donor_ fields in `augment`")
+
+
+NO_CODE = Custom("none")
+
+
 @dataclasses.dataclass(frozen=True)
 class Config:
     """One training run."""
@@ -174,12 +215,25 @@ class Config:
     augment: Augment = Augment()
     eval: Eval = Eval()
     run: Run = Run()
+    custom: Custom | None = None
+
+    @property
+    def code(self) -> Custom:
+        return self.custom or NO_CODE
+
+    @property
+    def views(self) -> list[Augment]:
+        """How each image is augmented: once, or twice for a loss that compares the two."""
+        if self.code.second_view is None:
+            return [self.augment]
+        changes = {f"augment.{name}": value for name, value in self.code.second_view.items()}
+        return [self.augment, self.override(changes).augment]
 
     def override(self, changes: dict[str, Any]) -> "Config":
         """A copy with some fields changed: `config.override({"optim.epochs": 5, "seed": 1})`."""
-        config = self
+        config, names = self, flatten(self)
         for name, value in changes.items():
-            if name not in flatten(config):
+            if name not in names:
                 raise HairjaxError(f"unknown config field {name}: --help lists the fields")
             section, _, field = name.partition(".")
             if field:
@@ -191,16 +245,6 @@ class Config:
 def flatten(config: Any) -> dict[str, Any]:
     """Every value of a nested config, by its dotted name."""
     return {name: value for name, _, value in _leaves(config)}
-
-
-def recipe(config: Config) -> dict[str, Any]:
-    """The values that decide the trained weights, but for paths: files count by their contents."""
-    paths = ("data.path", "augment.donor_path", "model.init")
-    return {
-        name: list(value) if isinstance(value, tuple) else value
-        for name, value in flatten(config).items()
-        if name not in paths and not name.startswith(("eval.", "run."))
-    }
 
 
 def check(config: Config) -> None:
@@ -217,6 +261,8 @@ def check(config: Config) -> None:
             if not all(low <= number <= high and math.isfinite(number) for number in numbers):
                 bounds = f"at least {low}" if high == math.inf else f"from {low} to {high}"
                 raise HairjaxError(f"{name} is {value}: it must be {bounds}")
+    for view in config.views[1:]:
+        check(Config(augment=view))
     if config.optim.warmup_epochs > config.optim.epochs:
         raise HairjaxError(
             f"the warm-up of {config.optim.warmup_epochs:g} epochs outlasts the run's "

@@ -1,10 +1,8 @@
 """Everything about devices, hosts and the pmap axis."""
 
-import ctypes
 import functools
 import logging
 import os
-import platform
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,27 +33,11 @@ def setup() -> None:
         "",
         "-1",
     )
-    if _has_nvidia_gpu() and is_cpu() and not chose_cpu:
+    if Path("/dev/nvidiactl").exists() and is_cpu() and not chose_cpu:
         logger.warning(
             "This machine has an NVIDIA GPU, but JAX runs on its CPU. Install hairjax with the "
             "extra cuda13 (driver 580 or later) or cuda12: pip install '.[cuda13]'"
         )
-
-
-def keep_freed_memory() -> None:
-    """Make glibc reuse blocks of up to 2 GB, and not hand them back to the kernel.
-
-    On a CPU, XLA allocates one large block for each step, and faulting its pages in afresh can
-    cost as much as the arithmetic. Larger blocks are still handed back, as the heap may come to
-    hold three copies. This works best before JAX starts its threads.
-    """
-    if platform.libc_ver()[0] != "glibc" or _has_nvidia_gpu():
-        return
-    mallopt = ctypes.CDLL(None).mallopt
-    trim_threshold, mmap_threshold, arena_max = -1, -3, -8  # malloc.h's numbers for them.
-    if mallopt(mmap_threshold, 2**31 - 1):  # Refused before glibc 2.35.
-        mallopt(trim_threshold, -1)
-        mallopt(arena_max, 1)
 
 
 def join_hosts(run: Run) -> None:
@@ -77,10 +59,6 @@ def largest_of_hosts(number: int) -> int:
     if jax.process_count() == 1:
         return number
     return int(multihost_utils.process_allgather(np.int32(number)).max())
-
-
-def _has_nvidia_gpu() -> bool:
-    return Path("/dev/nvidiactl").exists()
 
 
 def is_cpu() -> bool:

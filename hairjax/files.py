@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,6 @@ import filelock
 import platformdirs
 
 from hairjax.errors import HairjaxError
-
-
-class FolderInUseError(HairjaxError):
-    """Another process holds the folder."""
 
 
 def cache_folder() -> Path:
@@ -45,32 +41,55 @@ def exclusive(folder: Path) -> Iterator[None]:
     try:
         held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
-        raise FolderInUseError(
-            f"{folder} is in use by another hairjax process: wait for it, or choose another folder"
+        raise HairjaxError(
+            f"{folder} is in use by another hairjax process: wait for it, or choose another folder",
+            "folder_in_use",
+            folder=folder,
         ) from None
     with held:
         yield
 
 
+def refuse_foreign(
+    folder: Path, replaced: Iterable[str], flag: str, marks: Iterable[str] = ()
+) -> None:
+    """Refuse a folder with files that match `replaced`, unless one of `marks` makes it ours."""
+    if folder.exists() and not folder.is_dir():
+        raise HairjaxError(f"{folder} is a file: give {flag} a folder")
+    # Listed first, since another process may be marking and filling the folder right now.
+    found = next((path for pattern in replaced for path in folder.glob(pattern)), None)
+    if found and not any((folder / mark).exists() for mark in marks):
+        message = f"{found} is not from this command: move it, or choose another {flag}"
+        raise HairjaxError(message, "foreign_file", path=found)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
 def write_record(path: Path, version: int, fields: dict[str, Any]) -> None:
     """Write a JSON file that describes something stored, with its format version."""
-    with atomic(path) as scratch:
-        text = json.dumps({"format_version": version, **fields}, indent=2, ensure_ascii=False)
-        scratch.write_text(text + "\n", encoding="utf-8")
+    text = json.dumps({"format_version": version, **fields}, indent=2, ensure_ascii=False)
+    write_text(path, text + "\n")
 
 
 def read_record(path: Path, version: int) -> dict[str, Any]:
     """Read what `write_record` wrote, refusing a format newer than `version`."""
     try:
         record = json.loads(path.read_bytes())
-        is_newer = record["format_version"] > version
+        found = int(record["format_version"])
     except (ValueError, KeyError, TypeError):
-        raise HairjaxError(
-            f"{path} is damaged or was not written by hairjax: restore it, or use another folder"
-        ) from None
-    if is_newer:
-        raise HairjaxError(
-            f"{path} has format version {record['format_version']}, and this hairjax reads up to "
-            f"{version}: upgrade hairjax"
-        )
+        raise damaged(path, "restore it, or use another folder") from None
+    refuse_newer(path, found, version)
     return record
+
+
+def refuse_newer(path: Path, found: int, version: int) -> None:
+    if found > version:
+        reads = f"{path} has format version {found}, and this hairjax reads up to {version}"
+        raise HairjaxError(f"{reads}: upgrade hairjax", "newer_format", path=path, version=found)
+
+
+def damaged(path: Path, advice: str) -> HairjaxError:
+    return HairjaxError(f"{path} is damaged: {advice}", "damaged", path=path)

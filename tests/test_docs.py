@@ -11,10 +11,17 @@ import pytest
 
 import hairjax
 from hairjax.cli import main
+from hairjax.config import Config, check
 from hairjax.data import write_synthetic
+from hairjax.studies.plan import plan_study
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "BUILD_NOTES.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "BUILD_NOTES.md",
+    ROOT / "CHANGELOG.md",
+    *sorted(ROOT.glob("docs/*.md")),
+]
 SAMPLES = ROOT / "tests/published/samples"
 
 TINY = "--model.depth 10 --model.widths 4 4 4 4 --model.embedding_size 8 --optim.batch_size 8"
@@ -90,10 +97,24 @@ def helper_models(request, monkeypatch):
 def test_snippets_run(code, desk, cartoons, helper_models, capsys):
     if "prepare" in code:
         helper_models()
-    names = {}
+    names, before = {}, set(desk.iterdir())
     exec(code.replace('"synthetic"', repr(str(cartoons))), names)
-    assert len(names) > 1
-    assert "print(table" not in code or "CS-FH" in capsys.readouterr().out
+    printed, config = capsys.readouterr().out, names.get("config")
+    if isinstance(config, Config):
+        check(config)
+    elif config is not None:
+        assert plan_study(config).runs
+    assert config or printed.strip() or set(desk.iterdir()) - before, "it shows no result"
+    assert "print(table" not in code or "CS-FH" in printed
+
+
+def test_the_api_page_has_an_example_of_every_public_name():
+    examples = "".join(
+        re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
+    )
+    for module in (hairjax, hairjax.audit):
+        prefix = module.__name__.rpartition(".")[2]
+        assert not [name for name in module.__all__ if f"{prefix}.{name}" not in examples]
 
 
 @pytest.mark.parametrize("line", commands())

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from jaxtyping import Float, UInt8
 
-from hairjax.data.images import CROP
+from hairjax.crops import CROP
 
 Transform = Float[np.ndarray, "3 3"]
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from hairjax.data.hair_rule import hair_labels
+from hairjax.data.majority import majority
 
 HAIR_SCORES = ("no_beard", "no_mustache", "shadow")
 SCORES = (*HAIR_SCORES, "male")
@@ -16,12 +17,16 @@ def stated(manifest: pd.DataFrame, column: str) -> pd.Series:
 
 def sex_by_subject(manifest: pd.DataFrame, male: pd.Series) -> pd.Series:
     """Fill the gaps in `sex` from the subject's other rows, else by a majority of `male`."""
-    sex, subjects = stated(manifest, "sex"), manifest["subject"]
-    by_user = sex.map({"M": 1.0, "F": -1.0}).groupby(subjects).transform("sum")
-    votes = np.sign(male - 0.5).groupby(subjects).transform("sum")
-    tie_break = (male - 0.5).groupby(subjects).transform("sum")
-    lean = np.select([by_user != 0, votes != 0], [by_user, votes], tie_break)
-    return sex.mask(sex == "", np.select([lean > 0, lean < 0], ["M", "F"], ""))
+    sex, (person, _) = stated(manifest, "sex"), pd.factorize(manifest["subject"])
+    # Where the images are split evenly, their mean probability decides.
+    mean = male.groupby(person).transform("mean")
+    for votes in (sex, _apparent_sex(male), _apparent_sex(mean)):
+        sex = sex.mask(sex == "", majority(person, votes).to_numpy()[person])
+    return sex
+
+
+def _apparent_sex(male: pd.Series) -> np.ndarray:
+    return np.select([male > 0.5, male < 0.5], ["M", "F"], "")
 
 
 def hair_by_image(

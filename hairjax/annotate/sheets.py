@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, UInt8
 
+from hairjax.crops import CROP, Crops
 from hairjax.data import Dataset
-from hairjax.data.images import CROP
 from hairjax.files import atomic
 
 COLUMNS, ROWS = 10, 6
@@ -39,8 +39,7 @@ def write_sheets(dataset: Dataset, folder: Path) -> None:
             for image, points in zip(images, dataset.landmarks(chosen), strict=True):
                 for x, y in points.round().astype(int).tolist():
                     cv2.circle(image, (x, y), 1, _MARK.tolist(), cv2.FILLED)
-        with atomic(folder / f"{name}.png") as scratch:
-            scratch.write_bytes(encode_png(_grid(images, [str(row) for row in chosen])))
+        write_sheet(folder / f"{name}.png", images, [str(row) for row in chosen], COLUMNS)
 
 
 def encode_png(image: UInt8[np.ndarray, "h w 3"]) -> bytes:
@@ -54,14 +53,13 @@ def _sample(subjects: pd.Series, is_shown: Bool[np.ndarray, " N"]) -> np.ndarray
     return np.sort(turns.index[: COLUMNS * ROWS])
 
 
-def _grid(
-    images: UInt8[np.ndarray, "n 112 112 3"], captions: Sequence[str]
-) -> UInt8[np.ndarray, "h w 3"]:
-    columns = min(COLUMNS, len(images))
+def write_sheet(path: Path, images: Crops, captions: Sequence[str], columns: int) -> None:
+    columns = min(columns, len(images))
     padding = [(0, -len(images) % columns), (0, _CAPTION), (_GAP // 2, _GAP // 2), (0, 0)]
     tiles = np.pad(images, padding, constant_values=255)
     for tile, caption in zip(tiles, captions, strict=False):
         origin = _GAP, CROP + _CAPTION - 6
         cv2.putText(tile, caption, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.4, (0, 0, 0), 1, cv2.LINE_AA)
     rows = tiles.reshape(-1, columns, *tiles.shape[1:])
-    return np.vstack([np.hstack(row) for row in rows])
+    with atomic(path) as scratch:
+        scratch.write_bytes(encode_png(np.vstack([np.hstack(row) for row in rows])))

@@ -1,28 +1,15 @@
 """Augmentation of whole batches: pure array code."""
 
-from hairjax.augment.hair import (
-    Donors,
-    Faces,
-    donor_images,
-    make_donors,
-    needs_donors,
-    needs_landmarks,
-    needs_masks,
-    paste_hair,
-)
-from hairjax.augment.pipeline import Augmented, Plan, augment, make_plan
+from hairjax.augment.hair import Donors, Faces, donor_images, make_donors, paste_hair
+from hairjax.augment.pipeline import Pipeline, augment, make_pipeline
 
 __all__ = [
-    "Augmented",
     "Donors",
     "Faces",
-    "Plan",
+    "Pipeline",
     "augment",
     "donor_images",
     "make_donors",
-    "make_plan",
-    "needs_donors",
-    "needs_landmarks",
-    "needs_masks",
+    "make_pipeline",
     "paste_hair",
 ]

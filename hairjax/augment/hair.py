@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
 from hairjax.augment import regions, warp
-from hairjax.config import Fill, Region
+from hairjax.config import Augment, Fill, Region
 
 CPU_CHUNK = 8
 
@@ -37,18 +37,6 @@ def make_donors(
 ) -> Donors:
     triangles = warp.triangulate(landmarks.mean(axis=0))
     return Donors(*map(jnp.asarray, (warp.pack(images, masks), landmarks, triangles)))
-
-
-def needs_donors(region: Region, fill: Fill) -> bool:
-    return "donor" in (region, fill)
-
-
-def needs_landmarks(region: Region, fill: Fill) -> bool:
-    return region != "own" or fill == "donor"
-
-
-def needs_masks(region: Region) -> bool:
-    return region == "own"
 
 
 def paste_hair(
@@ -108,9 +96,10 @@ def _overlay(
 ) -> UInt32[Array, "size size"]:
     """The fill and the region of one face, packed as `warp.pack` does."""
     size, mask = len(face.images), face.masks
-    if needs_landmarks(region, fill):
+    settings = Augment(1.0, region, fill)
+    if settings.needs_landmarks:
         assert face.landmarks is not None
-        if needs_donors(region, fill):
+        if settings.needs_donors:
             assert donors is not None
             index = _donor_index(key, len(donors.packed))
             source = donors.landmarks[index]

@@ -1,6 +1,7 @@
 """All of a batch's augmentation, in order."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -10,6 +11,7 @@ from jaxtyping import Array, Bool, UInt8
 from hairjax.augment import generic
 from hairjax.augment.hair import Donors, Faces, paste_hair
 from hairjax.config import Augment, Fill, Region
+from hairjax.errors import HairjaxError
 
 GENERIC_STEPS = {
     "crop": generic.crop,
@@ -20,11 +22,12 @@ GENERIC_STEPS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Plan:
+class Pipeline:
     """Which steps run. This is compiled in, and their probabilities are not."""
 
     hair: tuple[Region, Fill] | None
     steps: tuple[str, ...]
+    custom: Callable | None = None
 
 
 class Augmented(NamedTuple):
@@ -32,16 +35,18 @@ class Augmented(NamedTuple):
     has_new_hair: Bool[Array, " n"]
 
 
-def make_plan(config: Augment) -> tuple[Plan, dict[str, float]]:
-    """Split a config into the plan and the probability of each step."""
+def make_pipeline(
+    config: Augment, custom: Callable | None = None
+) -> tuple[Pipeline, dict[str, float]]:
+    """Split a config into the pipeline and the probability of each step."""
     probabilities = {name: getattr(config, name) for name in GENERIC_STEPS}
     steps = tuple(name for name, probability in probabilities.items() if probability > 0)
     hair = (config.region, config.fill) if config.probability > 0 else None
-    return Plan(hair, steps), {"hair": config.probability, **probabilities}
+    return Pipeline(hair, steps, custom), {"hair": config.probability, **probabilities}
 
 
 def augment(
-    plan: Plan,
+    pipeline: Pipeline,
     probabilities: dict[str, float],
     keys: Array,
     faces: Faces,
@@ -54,17 +59,27 @@ def augment(
     on leaves the others' draws alone.
     """
 
+    def split(name: str) -> Array:
+        stream = ("hair", *GENERIC_STEPS, "custom").index(name)
+        return jax.vmap(lambda key: jax.random.split(jax.random.fold_in(key, stream)))(keys)
+
     def draw(name: str) -> tuple[Bool[Array, " n"], Array]:
-        stream = ("hair", *GENERIC_STEPS).index(name)
-        pairs = jax.vmap(lambda key: jax.random.split(jax.random.fold_in(key, stream)))(keys)
+        pairs = split(name)
         return jax.vmap(jax.random.uniform)(pairs[:, 0]) < probabilities[name], pairs[:, 1]
 
     images, has_new_hair = faces.images, jnp.zeros_like(eligible)
-    if plan.hair:
+    if pipeline.hair:
         chosen, step_keys = draw("hair")
         has_new_hair = chosen & eligible
-        images = paste_hair(step_keys, faces, has_new_hair, donors, *plan.hair)
-    for name in plan.steps:
+        images = paste_hair(step_keys, faces, has_new_hair, donors, *pipeline.hair)
+    if pipeline.custom:
+        images = jax.vmap(pipeline.custom)(split("custom")[:, 0], faces._replace(images=images))
+        if images.dtype != jnp.uint8 or images.shape != faces.images.shape:
+            raise HairjaxError(
+                f"custom.augment returned {images.dtype} of shape {images.shape[1:]}: return the "
+                f"image as it came, in uint8 of shape {faces.images.shape[1:]}"
+            )
+    for name in pipeline.steps:
         chosen, step_keys = draw(name)
         changed = jax.vmap(GENERIC_STEPS[name])(step_keys, images)
         images = jnp.where(chosen[:, None, None, None], changed, images)

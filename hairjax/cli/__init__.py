@@ -3,12 +3,13 @@
 import argparse
 import errno
 import importlib
-import logging
 import sys
+import warnings
 from collections.abc import Sequence
 
 import hairjax
 from hairjax.errors import HairjaxError
+from hairjax.notes import log_to_stderr
 
 COMMANDS = {
     "prepare": "turn photos or a packed set into a dataset",
@@ -27,9 +28,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         commands.add_parser(name, help=summary)
     command = parser.parse_args(argv[:1]).command
 
-    logger = logging.getLogger("hairjax")
-    logger.handlers, logger.propagate = [logging.StreamHandler()], False
-    logger.setLevel(logging.INFO)
+    log_to_stderr()
+    # Pillow warns from 89 megapixels, and hairjax has a limit of its own.
+    warnings.filterwarnings("ignore", module="PIL.Image", category=RuntimeWarning)
     try:
         importlib.import_module(f"hairjax.cli.{command}").main(argv[1:])
     except (HairjaxError, OSError) as error:

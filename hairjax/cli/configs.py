@@ -1,24 +1,16 @@
-"""Finding a config file, and applying `--section.field VALUE` to it."""
+"""Parsing flags, and applying `--section.field VALUE` to a config."""
 
 import argparse
 import contextlib
+import dataclasses
 import difflib
 import io
-import runpy
-import traceback
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import tyro
 
-from hairjax.config import flatten
+from hairjax.config import Config, Custom, flatten
 from hairjax.errors import HairjaxError
-
-Loaded = TypeVar("Loaded")
-
-_PACKAGE = Path(__file__).resolve().parents[1]
-# A wheel carries the configs inside the package, and a clone beside it.
-SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 
 
 class Parser(argparse.ArgumentParser):
@@ -28,33 +20,14 @@ class Parser(argparse.ArgumentParser):
         raise HairjaxError(f"{message} (see --help)")
 
 
-def find_config(name: str) -> Path:
-    """A file, or the name of a shipped config."""
-    for path in (Path(name), SHIPPED / f"{name}.py"):
-        if path.is_file():
-            return path
-    shipped = ", ".join(sorted(path.stem for path in SHIPPED.glob("*.py")))
-    raise HairjaxError(f"--config {name} does not exist: give a Python file, or one of {shipped}")
+@dataclasses.dataclass(frozen=True)
+class _Flags(Config):
+    custom: tyro.conf.Suppress[Custom | None] = None
 
 
-def read_config(path: Path, kind: type[Loaded]) -> Loaded:
-    """Run a config file, and take its variable `config`."""
-    try:
-        config = runpy.run_path(str(path)).get("config")
-    except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
-        where = f"{path}, line {lines[-1]}" if lines else path
-        raise HairjaxError(f"{where}: {error}: mend the config (--help lists the fields)") from None
-    if not isinstance(config, kind):
-        found = "none" if config is None else f"a {type(config).__name__}"
-        raise HairjaxError(f"{path} must set `config` to a {kind.__name__}, and it sets {found}")
-    return config
-
-
-def apply_overrides(config: Loaded, argv: list[str], prog: str, description: str) -> Loaded:
+def apply_overrides(config: Config, argv: list[str], prog: str, description: str) -> Config:
     """Parse the flags that are named after the config's fields. `--help` lists them."""
-    names = flatten(config)
+    names = flatten(config).keys() - {"custom"}
     for word in argv:
         name = word[2:].partition("=")[0].replace("-", "_")
         if word.startswith("--") and name not in names and name != "help":
@@ -64,15 +37,16 @@ def apply_overrides(config: Loaded, argv: list[str], prog: str, description: str
     complaint = io.StringIO()
     try:
         with contextlib.redirect_stderr(complaint):
-            return tyro.cli(
-                type(config),
-                default=config,
+            parsed = tyro.cli(
+                _Flags,
+                default=_Flags(**vars(dataclasses.replace(config, custom=None))),
                 args=argv,
                 prog=prog,
                 description=description,
                 use_underscores=True,
                 config=(tyro.conf.FlagConversionOff,),
             )
+        return dataclasses.replace(Config(**vars(parsed)), custom=config.custom)
     except SystemExit as stop:
         if not stop.code:
             raise

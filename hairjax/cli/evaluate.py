@@ -1,5 +1,6 @@
 """`hairjax evaluate`."""
 
+from pathlib import Path
 from typing import Any
 
 from hairjax.cli.configs import Parser
@@ -45,8 +46,12 @@ def main(argv: list[str]) -> None:
     add = parser.add_argument_group("the output").add_argument
     add("--out", metavar="DIR", help="where to write (default: a folder under runs/audits)")
     add("--examples", action="store_true", help="put photos of the hardest pairs in the report")
-    arguments = parser.parse_args(argv)
+    flags = vars(parser.parse_args(argv))
 
-    from hairjax.workflows.evaluate import evaluate
+    from hairjax.audit import AuditOptions, folder, open_inputs
+    from hairjax.workflows.evaluate import run_audit
 
-    print(evaluate(**vars(arguments)).summary())
+    data, out = flags.pop("data"), flags.pop("out")
+    inputs = open_inputs(data, AuditOptions(**flags))
+    out, earlier = (Path(out), []) if out else folder.default_folder(inputs)
+    print(run_audit(inputs, out, earlier).summary())

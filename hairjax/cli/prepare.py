@@ -36,8 +36,8 @@ def main(argv: list[str]) -> None:
     add("--landmarks", type=Path, metavar="DIR", help=".pts files that are not beside the images")
     arguments = vars(parser.parse_args(argv))
 
-    from hairjax.workflows.prepare import Options, prepare
+    from hairjax.workflows.prepare import prepare
 
     source = arguments.pop("source")
     out = arguments.pop("out") or Path("runs", "prepared", Path(source).resolve().stem)
-    print(prepare(source, out, Options(**arguments)).summary())
+    print(prepare(source, out, **arguments).summary())

@@ -5,8 +5,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from hairjax.cli.configs import Parser, apply_overrides, find_config, read_config
+from hairjax.cli.configs import Parser, apply_overrides
+from hairjax.cli.memory import keep_freed_memory
 from hairjax.config import Config, flatten
+from hairjax.config_files import find_config, read_config
 from hairjax.errors import HairjaxError
 from hairjax.studies import Study
 
@@ -25,8 +27,9 @@ def main(argv: list[str]) -> None:
     workdir = arguments.workdir or Path("runs") / path.stem
     changes, paths = _changes(overrides), _paths(arguments, study)
     options = _pairs("--slurm", arguments.slurm or [])
+    keep_freed_memory()
 
-    from hairjax.report.study.writing import REPORT, plan_summary, text_summary
+    from hairjax.studies.report.writing import REPORT, plan_summary, text_summary
     from hairjax.workflows import study as workflow
 
     plan = workflow.plan_study(study, changes, paths)

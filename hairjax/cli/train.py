@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from hairjax.cli.configs import Parser, apply_overrides, find_config, read_config
+from hairjax.cli.configs import Parser, apply_overrides
+from hairjax.cli.memory import keep_freed_memory
 from hairjax.config import Config, check
+from hairjax.config_files import find_config, read_config
 from hairjax.errors import HairjaxError
 
 DESCRIPTION = """Train a matcher, then audit it. The same command run again resumes.
@@ -27,10 +29,7 @@ def main(argv: list[str]) -> None:
     if not path:
         raise HairjaxError("--config is required: try --config demo")
     check(config)
-
-    from hairjax import devices
-
-    devices.keep_freed_memory()  # Before pandas starts a thread with a heap of its own.
+    keep_freed_memory()  # Before pandas starts a thread with a heap of its own.
 
     from hairjax.workflows.train import train
 

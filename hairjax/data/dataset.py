@@ -1,5 +1,6 @@
 """A dataset: a manifest, with the images and side files that it points to."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -16,9 +17,10 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt8
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from hairjax.data.images import CROP, ImageStore, decode_crop
+from hairjax.crops import CROP
+from hairjax.data.images import ImageStore, decode_crop
 from hairjax.data.manifest import matching_rows, tidy_column
-from hairjax.data.pairs import Pairs
+from hairjax.data.pairs import ListedPairs
 from hairjax.data.side_files import KINDS, SideFile, mask_area, unpack_masks
 from hairjax.data.tables import text_array, write_table
 from hairjax.errors import HairjaxError
@@ -50,7 +52,7 @@ class Dataset:
     positions: Int[np.ndarray, " N"]
     opened_length: int
     side_files: Mapping[str, SideFile] = dataclasses.field(default_factory=dict)
-    pairs: Pairs | None = None
+    pairs: ListedPairs | None = None
     is_synthetic: bool = False
     notes: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
@@ -151,15 +153,6 @@ class Dataset:
         tidy = {name: tidy_column(name, new, self.source) for name, new in columns.items()}
         return dataclasses.replace(self, manifest=self.manifest.assign(**tidy))
 
-    def with_side_files(self, folder: Path | str) -> "Dataset":
-        """Use whichever side files `folder` holds. They are in the opened table's order."""
-        found = {
-            kind: SideFile(kind, path, self.positions, self.opened_length)
-            for kind in KINDS
-            if (path := Path(folder).absolute() / f"{kind}.npy").exists()
-        }
-        return dataclasses.replace(self, side_files={**self.side_files, **found})
-
     def save_manifest(self, path: Path | str) -> None:
         """Write the table with columns that find its images and side files from anywhere."""
         links: dict[str, Any] = {FOLDER_COLUMN: str(self.root)}
@@ -170,15 +163,31 @@ class Dataset:
     @functools.cached_property
     def content_hashes(self) -> Shaped[np.ndarray, " N"]:
         """A 16-byte hash of each image's stored bytes. Equal hashes mean identical copies."""
-        paths = self._each_path("Hashing images")
-        hashes = (hashlib.sha256(self.store.read(path)).digest()[:16] for path in paths)
-        return np.fromiter(hashes, "S16", len(self))
+        return self.hash_images()
+
+    def hash_images(self, skip_unreadable: bool = False) -> Shaped[np.ndarray, " N"]:
+        """`content_hashes`, or with `skip_unreadable` an empty hash for a missing or empty file."""
+        hashes = np.zeros(len(self), "S16")
+        for position, path in enumerate(self._each_path("Hashing images")):
+            with contextlib.suppress(*[HairjaxError] * skip_unreadable):
+                if (data := self.store.read(path)) or not skip_unreadable:
+                    hashes[position] = hashlib.sha256(data).digest()[:16]
+        return hashes
 
     def fingerprint(self, max_images: int | None = None) -> str:
         """A hash of the table, the side files and the images, wherever their folder is.
 
         Past `max_images`, that many evenly spread images are read, and the rest count by size.
         """
+        if max_images not in self._fingerprints:  # A study asks once for each of its runs.
+            self._fingerprints[max_images] = self._hash_contents(max_images)
+        return self._fingerprints[max_images]
+
+    @functools.cached_property
+    def _fingerprints(self) -> dict[int | None, str]:
+        return {}
+
+    def _hash_contents(self, max_images: int | None) -> str:
         digest = hashlib.sha256()
         for name in sorted(self.manifest):
             digest.update(name.encode() + b"\0")

@@ -1,11 +1,11 @@
 """Hair-controlled training sets (the paper's Section 4), as functions from manifest to manifest.
 
 Every draw sorts people or images by a seeded hash of their names. So a choice depends neither on
-the order of the rows nor on any library's random streams, and the pool of a pool is that pool.
-Each result is sorted by subject and path, and keeps the index of the manifest it came from.
+the order of the rows nor on any library's random streams, and drawing from a saved pool gives
+what drawing from its source gives. Each result is sorted by subject and path, and keeps the index
+of the manifest it came from.
 """
 
-import dataclasses
 import hashlib
 from collections.abc import Iterable
 
@@ -15,6 +15,7 @@ from jaxtyping import Bool, Int, UInt64
 
 from hairjax.config import Design
 from hairjax.data.dataset import Dataset
+from hairjax.data.majority import majority
 from hairjax.data.tables import text_array
 from hairjax.errors import HairjaxError
 
@@ -49,16 +50,6 @@ def check_design(design: Design) -> None:
         )
 
 
-def canonical_design(design: Design) -> Design:
-    """One spelling for designs that give the same set: the two kinds share their end points."""
-    if design.kind == "none":
-        return Design()
-    if design.kind == "across" and design.clean_shaven in (0, design.men):
-        level = design.images if design.clean_shaven else 0
-        return dataclasses.replace(design, kind="within", clean_shaven=level)
-    return design
-
-
 def choose_pool(
     manifest: pd.DataFrame, men: int = 5000, women: int = 5000, images: int = 12, seed: int = 0
 ) -> pd.DataFrame:
@@ -88,9 +79,9 @@ def choose_pool(
 
     male, female = _equals(manifest, "sex", "M"), _equals(manifest, "sex", "F")
     shaven, hairy = male & _equals(manifest, "hair", "CS"), male & _equals(manifest, "hair", "FH")
-    lead = count(male) - count(female)
-    is_man = draw(np.minimum(count(shaven), count(hairy)) * (lead > 0), men, "men")
-    is_woman = draw(count(female) * (lead < 0), women, "women")
+    sex = majority(person, manifest["sex"]).to_numpy()
+    is_man = draw(np.minimum(count(shaven), count(hairy)) * (sex == "M"), men, "men")
+    is_woman = draw(count(female) * (sex == "F"), women, "women")
     parts = shaven & is_man, hairy & is_man, female & is_woman
     return _joined(_first(manifest[rows], images, f"pool {seed}") for rows in parts)
 

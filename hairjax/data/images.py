@@ -1,26 +1,29 @@
 """From a manifest's `path` to bytes, and from bytes to pixels."""
 
+import contextlib
 import io
 import os
 import re
 import threading
 import unicodedata
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
 import cv2
 import numpy as np
 from jaxtyping import UInt8
+from PIL import Image
 
+from hairjax.crops import CROP
 from hairjax.data.text import unreadable
 from hairjax.errors import HairjaxError
 
-CROP = 112
 MAX_IMAGE_BYTES = 1 << 28
+MAX_PIXELS = 150_000_000
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 
+_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "GIF")
 _PACKED = re.compile(r"(.*\.(rec|bin|xz|json))#([^#]+)", re.IGNORECASE | re.DOTALL)
 _JPEG_OF_CROP_SIZE = b"\x00\x11\x08\x00\x70\x00\x70"
 _PNG_OF_CROP_SIZE = b"IHDR\x00\x00\x00\x70\x00\x00\x00\x70"
@@ -113,7 +116,9 @@ def decode_crop(data: bytes, name: str) -> UInt8[np.ndarray, "112 112 3"]:
     """Decode an aligned face to RGB. Another size is refused from its header, undecoded."""
     head = data[:1024]
     if _JPEG_OF_CROP_SIZE not in head and _PNG_OF_CROP_SIZE not in head:
-        _require_crop_size(_declared_size(data, name), name)
+        with open_image(data, name) as header:
+            size = header.size
+        _require_crop_size(size, name)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
     except cv2.error:
@@ -124,16 +129,18 @@ def decode_crop(data: bytes, name: str) -> UInt8[np.ndarray, "112 112 3"]:
     return image
 
 
-def _declared_size(data: bytes, name: str) -> tuple[int, int]:
-    from PIL import Image
-
+@contextlib.contextmanager
+def open_image(data: bytes, name: str) -> Iterator[Image.Image]:
+    """An image that is not decoded yet. Damage that the block meets is refused by name."""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return Image.open(io.BytesIO(data)).size
+        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
     except Image.DecompressionBombError:
-        raise HairjaxError(f"{name} declares a huge size: replace or remove it") from None
-    except (OSError, ValueError):
-        raise _corrupt(name) from None
+        raise HairjaxError(f"{name} is over {MAX_PIXELS // 10**6} megapixels: shrink it") from None
+    except Exception as error:  # Pillow's decoders raise many types on damaged data.
+        raise _corrupt(name) from error
 
 
 def _require_crop_size(size: tuple[int, ...], name: str) -> None:

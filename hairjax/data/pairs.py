@@ -16,7 +16,7 @@ MAX_PAIR_LIST_BYTES = 1 << 28
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Pairs:
+class ListedPairs:
     """Pairs of images, by position in a dataset, in the order of their list."""
 
     first: Int[np.ndarray, " pairs"]
@@ -28,7 +28,7 @@ class Pairs:
         return len(self.same)
 
 
-def read_pairs(path: Path | str, manifest: pd.DataFrame) -> Pairs:
+def read_pairs(path: Path | str, manifest: pd.DataFrame) -> ListedPairs:
     """Read an LFW pair list, and find its images in `manifest` by their file names.
 
     The first line is `FOLDS N`, or `N` alone (which is scored in ten folds), for N genuine and N
@@ -56,7 +56,7 @@ def read_pairs(path: Path | str, manifest: pd.DataFrame) -> Pairs:
     stems = np.array([_stems(path, number, fields) for number, fields in lines[1:]], object)
     positions = _positions(path, stems.ravel(), manifest).reshape(-1, 2)
     same = np.array([len(fields) == 3 or fields[0] == fields[2] for _, fields in lines[1:]])
-    return Pairs(positions[:, 0], positions[:, 1], same, folds if folds > 1 else FOLDS)
+    return ListedPairs(positions[:, 0], positions[:, 1], same, folds if folds > 1 else FOLDS)
 
 
 def file_stems(paths: pd.Series) -> pd.Series:

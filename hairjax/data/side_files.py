@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 
-from hairjax.data.images import CROP
+from hairjax.crops import CROP
 from hairjax.errors import HairjaxError
 
 # Each kind's shape per image, its NumPy type characters, and the value that says "missing".

@@ -19,7 +19,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
-from charset_normalizer import CharsetMatch
 
 from hairjax.data.text import brief, read_head, unreadable
 from hairjax.errors import HairjaxError
@@ -70,13 +69,19 @@ def read_table(
     return pd.DataFrame({name: _tidy(columns.pop(0)) for name in names}, copy=False)
 
 
+def read_own_table(path: Path) -> pd.DataFrame:
+    """Read a CSV file that `write_table` wrote, with every cell as text."""
+    table = pd.read_csv(path, dtype="str", keep_default_na=False).rename(columns=column_name)
+    return table.replace(f"^'({_FORMULA})", r"\1", regex=True)
+
+
 def has_columns(path: Path, names: Sequence[str], aliases: Mapping[str, str] | None = None) -> bool:
     """Whether a file is a table with these columns, going by its header alone."""
     try:
         if path.suffix.lower() == ".parquet":
             header = _proper_names(pyarrow.parquet.read_schema(path).names, aliases or {})
         else:
-            header = _find_header(str(_head(path)), names, aliases or {})[2]
+            header = _find_header(_head(path)[0], names, aliases or {})[2]
     except (OSError, HairjaxError, pa.ArrowException, csv.Error):
         return False
     return set(names) <= set(header)
@@ -155,7 +160,7 @@ def _find_header(
     return max(candidates, key=merit, default=(0, ",", []))
 
 
-def _head(path: Path) -> CharsetMatch:
+def _head(path: Path) -> tuple[str, str]:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise HairjaxError(f"{path} is a workbook: save the sheet as CSV, and give that file")
     return read_head(path, _HEAD_BYTES)
@@ -170,8 +175,8 @@ def _read_parquet(path: Path) -> pa.Table:
 
 
 def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -> pa.Table:
-    text = _head(path)
-    above, delimiter, names = _find_header(str(text), required, aliases)
+    head, encoding = _head(path)
+    above, delimiter, names = _find_header(head, required, aliases)
     if not any(names):
         raise HairjaxError(f"{path} is empty: give a table with a header row")
     _check_columns(path, names, required)
@@ -191,7 +196,7 @@ def _read_csv(path: Path, required: Sequence[str], aliases: Mapping[str, str]) -
             pyarrow.csv.ReadOptions(
                 skip_rows=above,
                 column_names=keys,
-                encoding=text.encoding,
+                encoding=encoding,
                 block_size=_HEAD_BYTES,
                 use_threads=False,
             ),

@@ -1,36 +1,35 @@
 """Users' text files, whichever program saved them."""
 
-import math
 from pathlib import Path
 
-import charset_normalizer
+import chardet
 
 from hairjax.errors import HairjaxError
 
 MAX_TEXT_BYTES = 1 << 30
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
+"""What editors and spreadsheets write."""
 
 
-def decoded(data: bytes, path: Path) -> charset_normalizer.CharsetMatch:
-    """Decode what editors and spreadsheets write: `str()` of the result, and its `.encoding`."""
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
-    if not matches:
-        raise HairjaxError(f"{path} is not a text file: save it as UTF-8 text or CSV")
-    # By our order: the library's own ranking can prefer mojibake to valid UTF-8 in a short file.
-    return min(matches, key=lambda match: _ENCODINGS.index(match.encoding))
+def decode(data: bytes, path: Path) -> tuple[str, str]:
+    """The text, and the name of its encoding."""
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    try:
+        return data.decode(encoding := found["encoding"] or "utf-8"), encoding
+    except UnicodeError:
+        raise HairjaxError(f"{path} is not a text file: save it as UTF-8 text or CSV") from None
 
 
-def read_head(path: Path, size: int) -> charset_normalizer.CharsetMatch:
-    """About `size` bytes from the start of a file, decoded."""
+def read_head(path: Path, size: int) -> tuple[str, str]:
+    """`decode` of about `size` bytes from the start of a file."""
     with path.open("rb") as file:
         head, rest = file.read(size), file.readline(size)
-    return decoded(head + rest[: len(rest) // 2 * 2], path)  # Cuts no character, in UTF-16 too.
+    # Cutting a line short splits no character, in UTF-16 either.
+    return decode(head + rest[: len(rest) // 2 * 2], path)
 
 
 def first_line(path: Path) -> str:
-    return str(read_head(path, 4096)).strip().partition("\n")[0].partition("\r")[0].strip()
+    return read_head(path, 4096)[0].strip().partition("\n")[0].partition("\r")[0].strip()
 
 
 def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[tuple[int, str]]:
@@ -38,7 +37,7 @@ def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[tuple[int, s
     try:
         if path.stat().st_size > max_bytes:
             raise HairjaxError(f"{path} is over the limit of {max_bytes:,} bytes: check the path")
-        text = str(decoded(path.read_bytes(), path))
+        text, _ = decode(path.read_bytes(), path)
     except OSError as error:
         raise unreadable(path, error) from None
     lines = (line.strip() for line in text.splitlines())
@@ -46,7 +45,8 @@ def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[tuple[int, s
 
 
 def unreadable(path: Path | str, error: OSError) -> HairjaxError:
-    return HairjaxError(f"cannot read {path} ({error.strerror or error}): check the path")
+    message = f"cannot read {path} ({error.strerror or error}): check the path"
+    return HairjaxError(message, "unreadable", path=path)
 
 
 def brief(value: object, width: int = 80) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hairjax.data.images import IMAGE_SUFFIXES
+from hairjax.data.images import IMAGE_SUFFIXES, open_image
 from hairjax.data.sources.folders import walk
 from hairjax.data.tables import has_columns, read_table, text_column
 from hairjax.data.text import brief, read_lines, unreadable
@@ -20,7 +20,6 @@ logger = logging.getLogger(__name__)
 
 MASK_SUFFIXES = IMAGE_SUFFIXES
 MAX_PTS_BYTES = 1 << 16
-MAX_MASK_PIXELS = 150_000_000
 
 # Each attribute of the paper's rule: its name in FH37K, and its place among the 22.
 _ATTRIBUTES = {
@@ -104,17 +103,8 @@ def match_names(names: pd.Series, manifest: pd.DataFrame, source: Path) -> Int[n
 
 def read_mask(path: Path | str) -> Bool[np.ndarray, "height width"]:
     """A mask at its own size. Hair is 1 on 0, bright on dark, or opaque on transparent."""
-    from PIL import Image
-
-    try:
-        with Image.open(path) as image:
-            if image.width * image.height > MAX_MASK_PIXELS:
-                raise Image.DecompressionBombError
-            pixels = np.asarray(image.convert("RGBA"))
-    except Image.DecompressionBombError:
-        raise HairjaxError(f"{path} is over {MAX_MASK_PIXELS:,} pixels: shrink it") from None
-    except (OSError, ValueError, SyntaxError):
-        raise HairjaxError(f"{path} is damaged or is not an image: replace or remove it") from None
+    with open_image(Path(path).read_bytes(), str(path)) as image:
+        pixels = np.asarray(image.convert("RGBA"))
     values = pixels[..., 3] if pixels[..., 3].min() < 255 else pixels[..., :3].max(axis=-1)
     if 1 < values.max() < 128:
         raise HairjaxError(

@@ -1,6 +1,6 @@
 """Loading matchers, and embedding faces with them."""
 
 from hairjax.inference.loading import load_model, load_weights
-from hairjax.inference.model import Model, embed_dataset
+from hairjax.inference.matcher import Matcher, embed_dataset
 
-__all__ = ["Model", "embed_dataset", "load_model", "load_weights"]
+__all__ = ["Matcher", "embed_dataset", "load_model", "load_weights"]

@@ -1,29 +1,36 @@
-"""From a run folder or a published file to a `Model`."""
+"""From a run folder or a published file to a `Matcher`."""
 
 import hashlib
 from pathlib import Path
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 
 from hairjax import devices
 from hairjax.errors import HairjaxError
-from hairjax.inference.model import Model, backbone_forward
-from hairjax.inference.published import Weights, onnx_embedder, read_weights
+from hairjax.inference.matcher import Matcher
+from hairjax.inference.network import backbone_forward
+from hairjax.inference.published.onnx_file import onnx_embedder
 from hairjax.inference.published.state_dict import Color
-from hairjax.models.backbone import Architecture
+from hairjax.inference.published.weights import Weights, read_weights
+from hairjax.models.backbone import Architecture, Backbone, variable_shapes
+from hairjax.notes import Note, warning
 from hairjax.runs import folder as runs
 
 _ANONYMOUS_STEMS = ("model", "backbone")
 
 
-def load_model(path: str | Path, color: Color | None = None) -> Model:
+def load_model(
+    path: str | Path, color: Color | None = None, backbone: nn.Module | None = None
+) -> Matcher:
     """Open a matcher.
 
     Args:
         path: a run folder, a published checkpoint, an ONNX file or a Hugging Face id.
         color: the channel order that a published model expects, where its file does not tell.
+        backbone: the module of a run that was trained with `Custom(backbone=...)`.
     """
     devices.setup()
     if _is_onnx(path):
@@ -31,12 +38,12 @@ def load_model(path: str | Path, color: Color | None = None) -> Model:
         with Path(path).open("rb") as file:
             digest = hashlib.file_digest(file, "sha256")
         digest.update(description.encode())
-        return Model(_name(path), description, digest.hexdigest(), forward)
+        return Matcher(_name(path), description, digest.hexdigest(), forward)
 
-    weights = load_weights(path, color)
-    forward = backbone_forward(weights.architecture, weights.variables)
+    weights = load_weights(path, color, backbone)
+    forward = backbone_forward(backbone or Backbone(weights.architecture), weights.variables)  # type: ignore[arg-type]
     folder = _run_folder(path)
-    return Model(
+    return Matcher(
         _name(folder or path),
         weights.description,
         fingerprint(weights.variables),
@@ -46,22 +53,38 @@ def load_model(path: str | Path, color: Color | None = None) -> Model:
     )
 
 
-def load_weights(path: str | Path, color: Color | None = None) -> Weights:
+def load_weights(
+    path: str | Path, color: Color | None = None, backbone: nn.Module | None = None
+) -> Weights:
     """The backbone of a run or a published checkpoint, as variables for RGB input."""
     if _is_onnx(path):
         raise HairjaxError(f"{path} can be evaluated but not trained: start from its checkpoint")
     folder = _run_folder(path)
-    if folder is None:
-        return read_weights(path, color)
+    weights = read_weights(path, color) if folder is None else _run_weights(folder)
+    if backbone is None and weights.architecture is None:
+        raise HairjaxError(
+            f"{path} has a backbone of your own, and a run folder holds no code: in Python, pass "
+            "the module to load_model as `backbone`, or audit it with `hairjax train --eval.path`",
+            "needs_backbone",
+        )
+    if backbone and jax.tree.map(np.shape, weights.variables) != variable_shapes(backbone):
+        raise HairjaxError(f"{path} was trained with another backbone: give the one that it had")
+    return weights
+
+
+def _run_weights(folder: Path) -> Weights:
     record = runs.read_record(folder)
-    fields = {k: tuple(v) if isinstance(v, list) else v for k, v in record.architecture.items()}
-    architecture = Architecture(**fields)  # type: ignore[arg-type]
+    fields: Any = {
+        k: tuple(v) if isinstance(v, list) else v for k, v in record.architecture.items()
+    }
+    architecture = Architecture(**fields) if fields else None
     if runs.is_finished(folder):
         step, variables = record.steps, runs.read_weights(folder)
     else:
         step, variables = _latest_checkpoint(folder)
+    name = architecture.name if architecture else "A custom backbone"
     steps = f"{step:,}" if step == record.steps else f"{step:,} of {record.steps:,}"
-    description = f"{architecture.name}, trained for {steps} steps on {record.images:,} images"
+    description = f"{name}, trained for {steps} steps on {record.images:,} images"
     return Weights(architecture, variables, description)
 
 
@@ -83,12 +106,12 @@ def _latest_checkpoint(folder: Path) -> tuple[int, dict[str, Any]]:
     raise HairjaxError(f"{folder} has no checkpoint yet: run its training command again")
 
 
-def _run_notes(folder: Path) -> tuple[str, ...]:
-    notes = {
-        "Its training is unfinished: this is its latest checkpoint.": not runs.is_finished(folder),
-        "It was trained on synthetic faces.": runs.read_record(folder).is_synthetic,
-    }
-    return tuple(note for note, applies in notes.items() if applies)
+def _run_notes(folder: Path) -> tuple[Note, ...]:
+    unfinished = "{model} is unfinished: this is its latest checkpoint."
+    notes = [warning("unfinished_run", unfinished)] * (not runs.is_finished(folder))
+    if runs.read_record(folder).is_synthetic:
+        notes.append(warning("synthetic_training", "{model} was trained on synthetic faces."))
+    return tuple(note.about(_name(folder)) for note in notes)
 
 
 def _run_folder(path: str | Path) -> Path | None:

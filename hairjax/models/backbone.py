@@ -10,10 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from hairjax.crops import CROP
 from hairjax.models.convolution import precision_for
 from hairjax.models.layers import STARTING_VALUES, BatchNorm, Conv, Slopes, kaiming_fan_out
 
-IMAGE_SIZE = 112
 BLOCKS_BY_DEPTH: dict[int, tuple[int, ...]] = {
     10: (1, 1, 1, 1),
     18: (2, 2, 2, 2),
@@ -45,7 +45,7 @@ class Architecture:
     @property
     def feature_shape(self) -> tuple[int, int, int]:
         """The last feature map, which dropout and the embedding layer see."""
-        side = IMAGE_SIZE // 2 ** len(self.blocks)
+        side = CROP // 2 ** len(self.blocks)
         return side, side, self.widths[-1]
 
 
@@ -119,10 +119,20 @@ class Backbone(nn.Module):
         return norm(affine=is_insightface, name="embedding_norm")(dense(x.reshape(len(x), -1)))
 
 
+def variable_shapes(backbone: nn.Module) -> dict[str, Any]:
+    return jax.tree.map(np.shape, _abstract_variables(backbone))
+
+
+def _abstract_variables(backbone: nn.Module) -> dict[str, Any]:
+    return jax.eval_shape(functools.partial(random_variables, backbone), jax.random.key(0))
+
+
+def random_variables(backbone: nn.Module, key: Array) -> dict[str, Any]:
+    return dict(backbone.init(key, jnp.zeros((2, CROP, CROP, 3), jnp.uint8), False))
+
+
 def initial_variables(architecture: Architecture, rng: np.random.RandomState) -> dict[str, Any]:
-    """What `Backbone.init` draws, but in NumPy: compiling its random draws takes many seconds."""
-    images = jax.ShapeDtypeStruct((1, IMAGE_SIZE, IMAGE_SIZE, 3), jnp.uint8)
-    shapes = jax.eval_shape(lambda x: Backbone(architecture).init(jax.random.key(0), x), images)
+    """`random_variables`, but in NumPy: compiling its random draws takes many seconds."""
 
     def draw(path: tuple, leaf: jax.ShapeDtypeStruct) -> np.ndarray:
         if path[-1].key != "kernel":
@@ -130,4 +140,4 @@ def initial_variables(architecture: Architecture, rng: np.random.RandomState) ->
         fan_out = leaf.size / leaf.shape[-2]
         return rng.normal(0, np.sqrt(2 / fan_out), leaf.shape).astype(np.float32)
 
-    return jax.tree.map_with_path(draw, shapes)
+    return jax.tree.map_with_path(draw, _abstract_variables(Backbone(architecture)))

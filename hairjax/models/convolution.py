@@ -1,4 +1,4 @@
-"""The backbone's one convolution, with a path of its own for CPUs.
+"""The networks' one convolution. Whatever makes it fast on a CPU stays behind `convolve`.
 
 XLA's CPU convolution is near the processor's peak going forward, but its gradients are not, and
 Winograd's method beats that peak on wide layers. Accelerators use their own libraries.
@@ -34,10 +34,8 @@ def precision_for(dtype: Any) -> str:
     return "highest" if jnp.dtype(dtype) == jnp.float32 else "default"
 
 
-def convolve(x: Maps, kernel: Kernel, stride: int = 1, prepared: Prepared | None = None) -> Maps:
+def convolve(x: Maps, kernel: Kernel, stride: int = 1) -> Maps:
     """Convolve, padding equally on all sides as PyTorch does (and "SAME" at stride 2 does not)."""
-    if prepared is not None and stride == 1:
-        return _by_winograd(x, prepared)
     if len(kernel) == 3 and x.dtype == jnp.float32:
         return _convolve(x, kernel, stride)
     return _direct(x, kernel, stride)
@@ -97,11 +95,11 @@ def _cpu_forward(x: Maps, kernel: Kernel, stride: int) -> Maps:
         )
     if not _suits_winograd(x.shape[-1], kernel.shape[-1], stride):
         return _direct(x, kernel, stride)
-    return _by_winograd(x, winograd.transform_kernel(kernel))
+    return convolve_prepared(x, winograd.transform_kernel(kernel))
 
 
 @jax.jit
-def _by_winograd(x: Maps, kernel: Prepared) -> Maps:
+def convolve_prepared(x: Maps, kernel: Prepared) -> Maps:
     y = jax.lax.map(lambda part: winograd.convolve(part, kernel), _chunks(x, _chunk_size(x)))
     return y.reshape(len(x), *y.shape[2:])
 

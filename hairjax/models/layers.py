@@ -2,14 +2,13 @@
 
 import functools
 import math
-from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from hairjax.models.convolution import convolve, prepare
+from hairjax.models.convolution import convolve
 
 NORM_EPSILON = 1e-5
 NORM_MOMENTUM = 0.9
@@ -32,12 +31,7 @@ class Conv(nn.Module):
     def __call__(self, x: Float[Array, "n h w c"]) -> Float[Array, "n h2 w2 features"]:
         shape = (self.size, self.size, x.shape[-1], self.features)
         kernel = self.param("kernel", kaiming_fan_out, shape).astype(x.dtype)
-        return convolve(x, kernel, self.stride, self.get_variable("prepared", "kernel"))
-
-
-def with_prepared_kernels(variables: dict[str, Any]) -> dict[str, Any]:
-    """Variables for float32 inference on a CPU. Wide kernels take five times the memory."""
-    return variables | {"prepared": jax.tree.map(prepare, variables["params"])}
+        return convolve(x, kernel, self.stride)
 
 
 class Slopes(nn.Module):

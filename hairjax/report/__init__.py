@@ -1,1 +1,1 @@
-"""Tables, figures and pages."""
+"""What all pages share: text, figures and the template."""

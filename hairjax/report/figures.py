@@ -66,13 +66,21 @@ def style() -> Iterator[None]:
         yield
 
 
+class _NotebookFigure(Figure):
+    """A notebook shows a plain `Figure` only once pyplot has been imported."""
+
+    def _repr_html_(self) -> str:
+        with style():
+            return f'<img src="{publish(self, None)}">'
+
+
 def panels(
     number: int, columns: int = 2, height: float = 3.2, **shared: Any
 ) -> tuple[Figure, list[Axes]]:
     """A figure as wide as the page, with `number` panels in rows of `height` inches."""
     columns = min(columns, number)
     rows = math.ceil(number / columns)
-    figure = Figure(figsize=(WIDTH, rows * height), layout="constrained")
+    figure = _NotebookFigure(figsize=(WIDTH, rows * height), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
     for unused in axes[number:]:
         unused.remove()
@@ -92,11 +100,12 @@ def short(label: object, width: int = 36) -> str:
     return name if len(name) <= width else f"{name[: width // 2]}…{name[1 - width // 2 :]}"
 
 
-def publish(figure: Figure, pdf: Path) -> str:
+def publish(figure: Figure, pdf: Path | None) -> str:
     """Save `pdf`, and return the figure as the `src` of an `img`, where no script can run."""
-    with atomic(pdf) as scratch:
-        figure.savefig(scratch, dpi=200, metadata={"CreationDate": None})
-    figure.set_layout_engine("none")  # Once is enough, and it takes as long as the drawing.
+    if pdf:
+        with atomic(pdf) as scratch:
+            figure.savefig(scratch, dpi=200, metadata={"CreationDate": None})
+        figure.set_layout_engine("none")  # Once is enough, and it takes as long as the drawing.
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

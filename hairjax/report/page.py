@@ -2,16 +2,14 @@
 
 import importlib.metadata
 import platform
-from pathlib import Path
 from typing import Any
 
 import jinja2
 
 import hairjax
-from hairjax.files import atomic
 
 _ENVIRONMENT = jinja2.Environment(
-    loader=jinja2.PackageLoader("hairjax.report"),
+    loader=jinja2.PackageLoader("hairjax", "."),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
@@ -19,11 +17,9 @@ _ENVIRONMENT = jinja2.Environment(
 )
 
 
-def write_page(path: Path, template: str, **values: Any) -> None:
-    """Fill a template that extends `base.html`, whose blocks are `title` and `body`."""
-    html = _ENVIRONMENT.get_template(template).render(**values)
-    with atomic(path) as scratch:
-        scratch.write_text(html, encoding="utf-8")
+def fill_template(template: str, **values: Any) -> str:
+    """`template`, a path in the package, fills the blocks `title` and `body` of `base.html`."""
+    return _ENVIRONMENT.get_template(template).render(**values, versions=versions())
 
 
 def versions() -> dict[str, str]:

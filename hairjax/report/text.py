@@ -27,13 +27,15 @@ _LATEX = str.maketrans(
         "≤": r"$\leq$",
         "≥": r"$\geq$",
         "†": r"$\dagger$",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
         "–": "--",
     }
 )
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class TextTable:
     """Formatted cells. The first `labels` columns are set left, and the rest right."""
 
     header: Sequence[str]
@@ -55,7 +57,7 @@ class Table:
 
     def latex(self) -> str:
         """A `tabular` that needs the booktabs package."""
-        head, *body = (" & ".join(map(latex, row)) + r" \\" for row in (self.header, *self.rows))
+        head, *body = map(latex_row, (self.header, *self.rows))
         width = len(self.header)
         notes = [
             rf"\multicolumn{{{width}}}{{l}}{{\footnotesize {latex(n)}}} \\" for n in self.notes
@@ -80,6 +82,10 @@ def latex(text: str) -> str:
     escaped = printable(text).translate(_LATEX)
     raised = f"[{''.join(map(chr, _DIGITS))}]+"
     return re.sub(raised, lambda match: f"$^{{{match[0].translate(_DIGITS)}}}$", escaped)
+
+
+def latex_row(cells: Sequence[str]) -> str:
+    return " & ".join(map(latex, cells)) + r" \\"
 
 
 def markdown(text: str) -> str:

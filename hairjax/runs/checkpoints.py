@@ -58,20 +58,10 @@ class Checkpoints:
         with self._explained("write"):
             self._manager.wait_until_finished()
 
-    def restore(self, template: dict[str, Any] | None = None) -> dict[str, Any]:
-        """The latest state. `template` gives the shapes that it must have."""
+    def restore(self) -> dict[str, Any]:
+        """The latest state, as nested dicts."""
         with self._explained("read"):
-            state = self._manager.restore(self.step, args=ocp.args.StandardRestore())
-        if template is not None:
-            expected, found = _shapes(template), _shapes(state)
-            for name in expected | found:
-                if expected.get(name) != found.get(name):
-                    raise HairjaxError(
-                        f"{self._path} has {name} of shape {found.get(name)} where this run needs "
-                        f"{expected.get(name)}, so it is of another architecture or class count: "
-                        "choose another --workdir"
-                    )
-        return state
+            return self._manager.restore(self.step, args=ocp.args.StandardRestore())
 
     @contextlib.contextmanager
     def _explained(self, verb: str) -> Iterator[None]:
@@ -87,10 +77,3 @@ class Checkpoints:
                 "read": "restore it from a copy, or delete it to train from the start",
             }[verb]
             raise HairjaxError(f"cannot {verb} {self._path} ({cause}): {advice}") from error
-
-
-def _shapes(tree: Any) -> dict[str, tuple[int, ...]]:
-    return {
-        jax.tree_util.keystr(path, simple=True, separator="/"): np.shape(leaf)
-        for path, leaf in jax.tree.leaves_with_path(tree)
-    }

@@ -1,7 +1,7 @@
 """The files of a run, and the record that ties a folder to one config and one dataset."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ import safetensors.numpy
 from flax import traverse_util
 
 from hairjax import files
+from hairjax.config import Config
 from hairjax.errors import HairjaxError
+from hairjax.runs import identity
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RECORD = "run.json"
 SUBJECTS = "subjects.parquet"
@@ -33,6 +35,7 @@ class Record:
         recipe: the config values that decide the weights.
         inputs: the fingerprint of each thing read: training set, donors, starting weights.
         config: the whole config as first given.
+        architecture: empty for a user's own backbone.
     """
 
     recipe: dict[str, Any]
@@ -55,32 +58,37 @@ def is_finished(folder: Path) -> bool:
 
 def read_record(folder: Path) -> Record:
     fields = files.read_record(folder / RECORD, FORMAT_VERSION)
-    del fields["format_version"]
+    version = fields.pop("format_version")
     try:
+        if version == 1:  # Its recipe has the fields that other fields switch off, too.
+            fields["recipe"] = identity.recipe(Config().override(fields["recipe"]))
         return Record(**fields)
-    except TypeError:
-        raise HairjaxError(f"{folder / RECORD} is damaged: restore it") from None
+    except (TypeError, KeyError):
+        raise files.damaged(folder / RECORD, "restore it") from None
 
 
 def refuse_other_run(folder: Path, record: Record) -> None:
     """Pass only if `folder` holds this very run, or nothing that the run would replace."""
-    advice = "choose another --workdir, or delete this one"
-    if not is_run(folder):
-        for name in (WEIGHTS, CHECKPOINTS, METRICS, TENSORBOARD, PREVIEW, EVALUATION):
-            if (folder / name).exists():
-                raise HairjaxError(f"{folder} holds {name} but no {RECORD}: {advice}")
-        return
-    stored = read_record(folder)
-    changes = [
-        f"{name} is {stored.recipe.get(name)} there and {value} here"
-        for name, value in record.recipe.items()
-        if stored.recipe.get(name) != value
-    ]
-    if changes:
-        raise HairjaxError(f"{folder} holds a different config ({'; '.join(changes)}): {advice}")
-    for name, fingerprint in record.inputs.items():
-        if stored.inputs.get(name) != fingerprint:
-            raise HairjaxError(f"{folder} holds a run on a different {name}: {advice}")
+    written = WEIGHTS, CHECKPOINTS, METRICS, TENSORBOARD, PREVIEW, EVALUATION
+    files.refuse_foreign(folder, written, "--workdir", marks=[RECORD])
+    if is_run(folder):
+        stored = read_record(folder)
+        if changes := identity.changes(stored.recipe, record.recipe):
+            raise HairjaxError(
+                f"{folder} holds a different config ({'; '.join(changes)}): choose another "
+                "--workdir, or delete this one",
+                "other_recipe",
+                folder=folder,
+            )
+        refuse_other_inputs(folder, stored.inputs, record.inputs)
+
+
+def refuse_other_inputs(folder: Path, stored: Mapping[str, Any], given: Mapping[str, Any]) -> None:
+    for name, fingerprint in given.items():
+        if stored.get(name) != fingerprint:
+            advice = "restore it, or choose another --workdir"
+            message = f"{folder} was trained on a different {name}: {advice}"
+            raise HairjaxError(message, "other_inputs", folder=folder, input=name)
 
 
 def create(folder: Path, record: Record, subjects: Sequence[str]) -> None:
@@ -96,7 +104,8 @@ def read_subjects(folder: Path) -> list[str]:
 
 def backbone_variables(state: dict[str, Any]) -> dict[str, Any]:
     """The part of a training state that embeds faces."""
-    return {"params": state["params"]["backbone"], "batch_stats": state["batch_stats"]}
+    statistics = {"batch_stats": state["batch_stats"]} if state["batch_stats"] else {}
+    return {"params": state["params"]["backbone"], **statistics}
 
 
 def write_weights(folder: Path, variables: dict[str, Any]) -> None:
@@ -110,7 +119,5 @@ def read_weights(folder: Path) -> dict[str, Any]:
     try:
         return traverse_util.unflatten_dict(safetensors.numpy.load_file(folder / WEIGHTS), "/")
     except safetensors.SafetensorError:
-        raise HairjaxError(
-            f"{folder / WEIGHTS} is damaged: delete it, and run the training command again to "
-            "write it from the last checkpoint"
-        ) from None
+        advice = "delete it, and run the training command again to write it from the checkpoint"
+        raise files.damaged(folder / WEIGHTS, advice) from None

@@ -2,7 +2,7 @@
 
 from hairjax.scoring.fairness import fairness_metrics
 from hairjax.scoring.full_audit import Audit, audit
-from hairjax.scoring.gaps import widest_gaps
+from hairjax.scoring.gaps import widest_gap
 from hairjax.scoring.histogram import Histogram
 from hairjax.scoring.jackknife import Estimate, holm
 from hairjax.scoring.separation import dprime
@@ -17,5 +17,5 @@ __all__ = [
     "fairness_metrics",
     "holm",
     "verification_accuracy",
-    "widest_gaps",
+    "widest_gap",
 ]

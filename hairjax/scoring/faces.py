@@ -55,7 +55,7 @@ class Tile(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Faces:
+class EmbeddedFaces:
     """Labelled images. `rows` places them in `embeddings`, so that a subset copies nothing."""
 
     embeddings: Float[np.ndarray, "rows width"]
@@ -63,8 +63,10 @@ class Faces:
     norms: Float[np.ndarray, " images"]
     labels: Labels
 
-    def select(self, keep: Bool[np.ndarray, " images"]) -> "Faces":
-        return Faces(self.embeddings, self.rows[keep], self.norms[keep], self.labels.select(keep))
+    def select(self, keep: Bool[np.ndarray, " images"]) -> "EmbeddedFaces":
+        return EmbeddedFaces(
+            self.embeddings, self.rows[keep], self.norms[keep], self.labels.select(keep)
+        )
 
     def raw(self, images: Int[np.ndarray, "..."]) -> Float64[np.ndarray, "... width"]:
         return self.embeddings[self.rows[images]].astype(np.float64, copy=False)
@@ -133,9 +135,14 @@ def _centre(raw: Any, norms: Any, centre: Any, subject: Any) -> Points:
     return Points(offset, jnp.sum(offset**2, axis=1) / 2, subject)
 
 
-def check_faces(embeddings: Any, labels: Labels, source: str = "embeddings") -> Faces:
-    """Refuse embeddings that have no cosine. `source` names them in the message."""
-    embeddings, images = np.asarray(embeddings), len(labels.subject)
+def check_faces(
+    embeddings: Any, labels: Labels, source: str = "embeddings", keep: np.ndarray | None = None
+) -> EmbeddedFaces:
+    """Refuse embeddings that have no cosine. `source` names them in the message.
+
+    With `keep`, `labels` are those of the rows that it marks.
+    """
+    embeddings, images = np.asarray(embeddings), len(labels.subject if keep is None else keep)
     if embeddings.ndim != 2 or not np.can_cast(embeddings.dtype, np.float64):
         raise HairjaxError(
             f"{source} holds {embeddings.dtype} of shape {embeddings.shape}: "
@@ -157,4 +164,5 @@ def check_faces(embeddings: Any, labels: Labels, source: str = "embeddings") -> 
             f"{source} holds NaN, infinity or only zeros for {bad.size:,} images, first in row "
             f"{bad[0]}: embed those images again, or leave them out"
         )
-    return Faces(embeddings, np.arange(images), np.sqrt(squares), labels)
+    rows = np.arange(images) if keep is None else np.flatnonzero(keep)
+    return EmbeddedFaces(embeddings, rows, np.sqrt(squares[rows]), labels)

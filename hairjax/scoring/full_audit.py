@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 
 from hairjax.errors import HairjaxError
-from hairjax.scoring.faces import Faces, check_faces
+from hairjax.notes import Note, note
+from hairjax.scoring.faces import EmbeddedFaces, check_faces
 from hairjax.scoring.fairness import fairness_table
 from hairjax.scoring.gaps import gaps_table
-from hairjax.scoring.genuine import GenuinePairs, Pairs
+from hairjax.scoring.genuine import GenuinePairs, ScoredPairs
 from hairjax.scoring.histogram import BINS, Histogram, bin_of
 from hairjax.scoring.jackknife import Estimate
 from hairjax.scoring.labels import Column, encode_labels
-from hairjax.scoring.mitigation import Plan, mitigate, plan_mitigation
+from hairjax.scoring.mitigation import Halves, mitigate, plan_mitigation
 from hairjax.scoring.rates import error_rates
 from hairjax.scoring.scan import Survey, survey
 from hairjax.scoring.separation import count_caveat, separate
@@ -40,7 +41,7 @@ class Audit:
     dprime: pd.DataFrame
     gaps: pd.DataFrame
     estimates: list[Estimate]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     rates: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     fairness: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     thresholds: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
@@ -50,7 +51,7 @@ class Audit:
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class OperatingPoint:
     """Where to set the threshold, or `dprime_only` to skip the pass over all pairs."""
 
     fmr: float | None = None
@@ -89,23 +90,24 @@ def audit(
         threshold: the cosine at or above which a pair matches, in place of `fmr`.
         dprime_only: skip the pass over all pairs, and so all but `dprime` and `gaps`.
     """
-    settings = Settings(fmr, threshold, dprime_only)
+    point = OperatingPoint(fmr, threshold, dprime_only)
     labels = encode_labels(subject, hair, group, sex, attribute)
     named = embeddings if isinstance(embeddings, Mapping) else {"model": embeddings}
     faces = {name: check_faces(values, labels) for name, values in named.items()}
-    return audit_faces(faces, settings)
+    return audit_faces(faces, point)
 
 
-def audit_faces(models: Mapping[str, Faces], settings: Settings) -> Audit:
+def audit_faces(models: Mapping[str, EmbeddedFaces], point: OperatingPoint) -> Audit:
     labels = next(iter(models.values())).labels
     notes, impostors = list(labels.notes), int(np.triu(labels.impostors).sum())
-    has_pass = impostors > 0 and not settings.dprime_only
-    fmr, plan = 0.0, None
+    has_pass = impostors > 0 and not point.dprime_only
+    fmr, halves = 0.0, None
     if has_pass:
-        fmr = _supported_fmr(settings, impostors, notes)
-        plan = plan_mitigation(labels, fmr)
-        if plan is None and labels.images_per_subject[:-1].any():
-            notes.append("There are too few labelled pairs to fit a threshold per pair type.")
+        fmr = _supported_fmr(point, impostors, notes)
+        halves = plan_mitigation(labels, fmr)
+        if halves is None and labels.images_per_subject[:-1].any():
+            said = "There are too few labelled pairs to fit a threshold per pair type."
+            notes.append(note("no_pair_type_thresholds", said))
 
     separations, passes, histograms = [], [], []
     for name, faces in models.items():
@@ -113,53 +115,60 @@ def audit_faces(models: Mapping[str, Faces], settings: Settings) -> Audit:
         genuine = GenuinePairs(faces)
         separations.append(separate(faces, genuine, name))
         if has_pass:
-            tables, counts = _score_pairs(faces, genuine, settings.threshold, fmr, plan)
+            tables, counts = _score_pairs(faces, genuine, point.threshold, fmr, halves)
             tables["rates"]["caveat"] = [count_caveat(labels, cell) for cell in labels.cells]
             tables = {key: _named(table, name) for key, table in tables.items()}
             passes.append(tables | {"fairness": fairness_table(tables["rates"])})
             histograms += counts
 
-    dprime = pd.concat([each.table for each in separations], ignore_index=True)
-    estimates = [estimate for each in separations for estimate in each.estimates]
+    dprime = pd.concat([table for table, _ in separations], ignore_index=True)
+    estimates = [estimate for _, each in separations for estimate in each]
     result = Audit(dprime, gaps_table(dprime, estimates), estimates, tuple(notes))
     if not has_pass:
         return result
     joined: dict[str, Any] = {
         key: pd.concat([tables[key] for tables in passes], ignore_index=True) for key in passes[0]
     }
-    target = fmr if settings.threshold is None else None
+    target = fmr if point.threshold is None else None
     return dataclasses.replace(result, **joined, histograms=histograms, target_fmr=target)
 
 
-def _supported_fmr(settings: Settings, impostors: int, notes: list[str]) -> float:
+def _supported_fmr(point: OperatingPoint, impostors: int, notes: list[Note]) -> float:
     """An FMR that the user chose stands as long as it allows one false match."""
-    fmr, lowest = settings.fmr or DEFAULT_FMR, min(SUPPORT / impostors, 0.5)
+    fmr, lowest = point.fmr or DEFAULT_FMR, min(SUPPORT / impostors, 0.5)
     if fmr >= lowest:
         return fmr
-    if settings.fmr and (allowed := allowed_false_matches(fmr, impostors)):
-        notes.append(
-            f"An FMR of {fmr:.3g} allows only {allowed} of {impostors:,} impostor pairs to match, "
-            f"so its threshold is rough. The data supports {lowest:.3g} and above."
+    sizes = {"fmr": fmr, "impostors": impostors, "lowest": lowest}
+    if point.fmr and (allowed := allowed_false_matches(fmr, impostors)):
+        said = (
+            "An FMR of {fmr:.3g} allows only {allowed} of {impostors:,} impostor pairs to match, "
+            "so its threshold is rough. The data supports {lowest:.3g} and above."
         )
+        notes.append(note("rough_threshold", said, allowed=allowed, **sizes))
         return fmr
-    if settings.threshold is None:
-        notes.append(
-            f"{impostors:,} impostor pairs are too few for an FMR of {fmr:.3g}. The target is "
-            f"{lowest:.3g}, the lowest that they support."
+    if point.threshold is None:
+        said = (
+            "{impostors:,} impostor pairs are too few for an FMR of {fmr:.3g}. The target is "
+            "{lowest:.3g}, the lowest that they support."
         )
+        notes.append(note("target_raised", said, **sizes))
     return lowest
 
 
 def _score_pairs(
-    faces: Faces, genuine: GenuinePairs, threshold: float | None, fmr: float, plan: Plan | None
+    faces: EmbeddedFaces,
+    genuine: GenuinePairs,
+    threshold: float | None,
+    fmr: float,
+    halves: Halves | None,
 ) -> tuple[dict[str, pd.DataFrame], list[Histogram]]:
     """All that needs every pair's score. `fmr` sets the threshold if none is given."""
     labels, everyone = faces.labels, np.ones(len(faces.rows), bool)
     allowed = allowed_false_matches(fmr, int(np.triu(labels.impostors).sum()))
     # Half of the subjects may need a looser threshold than all do, so list more than is allowed.
     of_type = np.zeros_like(labels.impostors)
-    if plan:
-        of_type[:-1, :-1] = 2 * plan.fmr * labels.impostors[:-1, :-1] + 1000
+    if halves:
+        of_type[:-1, :-1] = 2 * halves.fmr * labels.impostors[:-1, :-1] + 1000
     distance = 0 if threshold is None else 1 - threshold
     found = survey(faces, distance, math.ceil(1.5 * allowed) + 1000, of_type)
 
@@ -170,12 +179,12 @@ def _score_pairs(
     rates = error_rates(found, genuine, everyone, np.full(all_types.shape, float(threshold)))
     rates["eer"] = [histogram.eer() for histogram in histograms]
     tables = {"rates": rates, "hardest": _hardest(found.closest, genuine)}
-    if plan:
-        tables["thresholds"] = mitigate(found, genuine, plan)
+    if halves:
+        tables["thresholds"] = mitigate(found, genuine, halves)
     return tables, histograms
 
 
-def _histograms(found: Survey, genuine: Iterable[Pairs]) -> list[Histogram]:
+def _histograms(found: Survey, genuine: Iterable[ScoredPairs]) -> list[Histogram]:
     labels = found.faces.labels
     counts = np.zeros((2, len(labels.groups), labels.cells_per_group, BINS), np.int64)
     for first, second, distance in genuine:
@@ -189,8 +198,8 @@ def _histograms(found: Survey, genuine: Iterable[Pairs]) -> list[Histogram]:
     return [Histogram(*both) for both in zip(*counts.reshape(2, -1, BINS), strict=True)]
 
 
-def _hardest(impostors: Pairs, genuine: Iterable[Pairs]) -> pd.DataFrame:
-    def extremes(pairs: Pairs, sign: int) -> pd.DataFrame:
+def _hardest(impostors: ScoredPairs, genuine: Iterable[ScoredPairs]) -> pd.DataFrame:
+    def extremes(pairs: ScoredPairs, sign: int) -> pd.DataFrame:
         keys = sign * pairs.distance
         few = (
             np.argpartition(keys, _EXAMPLES)[:_EXAMPLES] if len(keys) > _EXAMPLES else keys == keys

@@ -1,7 +1,9 @@
 """Differences of d′ between pair types, between groups and between models."""
 
 import itertools
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -9,6 +11,8 @@ from hairjax.scoring.jackknife import LEVEL, Estimate, holm
 from hairjax.scoring.labels import ALL
 
 _CELL = ["model", "group", "pair", "a", "b"]
+DIFFERING = {"pair types": "pair", "groups": "group", "models": "model"}
+"""For each `comparison`, the column in which its two cells differ."""
 _HELD_EQUAL = {
     "pair types": ["model", "group"],
     "groups": ["model", "a", "b"],
@@ -38,8 +42,18 @@ def gaps_table(dprime: pd.DataFrame, estimates: Sequence[Estimate]) -> pd.DataFr
     return table
 
 
-def widest_gaps(dprime: pd.DataFrame) -> pd.Series:
-    """The paper's gap, by model and group: the highest less the lowest d′ of the pair types."""
-    typed = dprime["dprime"].where(dprime["pair"] != ALL)
-    grouped = typed.groupby([dprime["model"], dprime["group"]], sort=False)
-    return (grouped.max() - grouped.min()).where(grouped.count() > 1)
+class Gap(NamedTuple):
+    """The paper's gap: the d′ of the `highest` pair type less that of the `lowest`."""
+
+    size: Any
+    highest: str
+    lowest: str
+
+
+def widest_gap(by_pair: Mapping[str, Any]) -> Gap | None:
+    """From one group's d′ values or estimates. None unless two pair types have one."""
+    typed = [pair for pair, value in by_pair.items() if pair != ALL and not math.isnan(value)]
+    if len(typed) < 2:
+        return None
+    lowest, *_, highest = sorted(typed, key=lambda pair: float(by_pair[pair]))
+    return Gap(by_pair[highest] - by_pair[lowest], highest, lowest)

@@ -28,6 +28,9 @@ class Estimate:
     genuine_subjects: float = np.inf
     """How many subjects have genuine pairs, in the thinnest cell that it depends on."""
 
+    def __float__(self) -> float:
+        return float(self.value)
+
     def __add__(self, other: "Estimate") -> "Estimate":
         # Series.add with a fill value would hide a shift that is undefined.
         codes, subjects = self.shifts.index.append(other.shifts.index).factorize()

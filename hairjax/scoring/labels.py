@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
 from hairjax.errors import HairjaxError
+from hairjax.notes import Note, note
 
 HAIR = ("CS", "FH")
 ALL = "all"
@@ -55,7 +56,7 @@ class Labels:
     groups: tuple[str, ...]
     categories: tuple[str, ...]
     attribute: str
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def kinds(self) -> int:
@@ -144,7 +145,7 @@ def encode_labels(
     person, people = _encode(subject, "subject", images)
     if (person < 0).any():
         raise HairjaxError(f"row {np.argmax(person < 0)} has no subject: give every image one")
-    notes: list[str] = []
+    notes: list[Note] = []
 
     kind, categories = _encode(category, attribute, images)
     if attribute == "hair":
@@ -161,7 +162,8 @@ def encode_labels(
     groups = list(group_names)
     if ungrouped := int((place < 0).sum()):
         if groups:
-            notes.append(f"{ungrouped:,} images have no group, and are audited as “{NO_GROUP}”.")
+            said = "{images:,} images have no group, and are audited as “{group}”."
+            notes.append(note("no_group", said, images=ungrouped, group=NO_GROUP))
         place = np.where(place < 0, len(groups), place)
         groups.append(NO_GROUP if groups else ALL)
 
@@ -218,16 +220,20 @@ def _as_hair(codes: np.ndarray, names: pd.Index) -> np.ndarray:
     return np.array([*map(HAIR.index, names), -1])[codes]
 
 
-def _without_women(hair: np.ndarray, sex: Column) -> tuple[np.ndarray, list[str]]:
+def _without_women(hair: np.ndarray, sex: Column) -> tuple[np.ndarray, list[Note]]:
     """Women would all count as clean-shaven, and turn a gap between sexes into one of hair."""
     codes, names = _encode(sex, "sex", len(hair))
     if unknown := [name for name in names if name not in ("M", "F")]:
         raise HairjaxError(f"sex holds the label {unknown[0]!r}: use M, F or nothing")
     woman = np.append(names == "F", False)[codes]
     labelled = hair >= 0
-    note = (
-        f"Hair pair types leave out {woman.sum():,} images of women "
-        f"({(woman & labelled).sum():,} labelled), and keep {(codes < 0).sum():,} of unknown sex "
-        f"({((codes < 0) & labelled).sum():,} labelled)."
+    left_out = note(
+        "women_left_out",
+        "Hair pair types leave out {women:,} images of women ({labelled_women:,} labelled), and "
+        "keep {unknown:,} of unknown sex ({labelled_unknown:,} labelled).",
+        women=int(woman.sum()),
+        labelled_women=int((woman & labelled).sum()),
+        unknown=int((codes < 0).sum()),
+        labelled_unknown=int(((codes < 0) & labelled).sum()),
     )
-    return np.where(woman, -1, hair), [note]
+    return np.where(woman, -1, hair), [left_out]

@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float32, Float64
 
-from hairjax.scoring.faces import PADDING, Faces, Points, jit64, product
+from hairjax.scoring.faces import PADDING, EmbeddedFaces, Points, jit64, product
 from hairjax.scoring.genuine import GenuinePairs
 
 # Above this many images, a subject's own pairs are cheaper through moments than one by one.
@@ -44,7 +44,7 @@ class _Moments(NamedTuple):
     count: Any
 
 
-def pair_sums(faces: Faces, pairs: GenuinePairs) -> tuple[Sums, Sums]:
+def pair_sums(faces: EmbeddedFaces, pairs: GenuinePairs) -> tuple[Sums, Sums]:
     """The sums over genuine pairs and over impostor pairs, by subject."""
     labels = faces.labels
     row_sums = _start_row_sums(faces)  # The device works on these while the host goes on.
@@ -68,7 +68,7 @@ def pair_sums(faces: Faces, pairs: GenuinePairs) -> tuple[Sums, Sums]:
     return genuine, impostor
 
 
-def _start_row_sums(faces: Faces) -> dict[tuple[int, int, int], list[Array]]:
+def _start_row_sums(faces: EmbeddedFaces) -> dict[tuple[int, int, int], list[Array]]:
     """For each group and categories a and b, the sums from each image of a to all those of b."""
     width, row_sums = faces.embeddings.shape[1], {}
     shapes = (width // 2, width), (width - width // 2,) * 2, width, width, (), (), ()
@@ -84,7 +84,7 @@ def _start_row_sums(faces: Faces) -> dict[tuple[int, int, int], list[Array]]:
     return row_sums
 
 
-def _add_row_sums(sums: Sums, faces: Faces, row_sums: dict) -> None:
+def _add_row_sums(sums: Sums, faces: EmbeddedFaces, row_sums: dict) -> None:
     for (group, a, b), parts in jax.device_get(row_sums).items():
         subject = faces.labels.subject[faces.sets[group, a]]
         for power, values in enumerate(np.concatenate(parts, axis=1)):

@@ -11,14 +11,17 @@ import pandas as pd
 from jaxtyping import Bool, Float64, Int
 from scipy import special
 
-from hairjax.scoring.genuine import Pairs
+from hairjax.scoring.genuine import ScoredPairs
 from hairjax.scoring.jackknife import LEVEL
 from hairjax.scoring.labels import Cell, Labels
 from hairjax.scoring.scan import ByKinds, Survey
 
 
 def error_rates(
-    found: Survey, genuine: Iterable[Pairs], keep: Bool[np.ndarray, " images"], thresholds: ByKinds
+    found: Survey,
+    genuine: Iterable[ScoredPairs],
+    keep: Bool[np.ndarray, " images"],
+    thresholds: ByKinds,
 ) -> pd.DataFrame:
     """A row for each cell, over the pairs among `keep`. A score at its threshold is a match."""
     everyone, labels = found.faces.labels, found.faces.labels.select(keep)
@@ -55,7 +58,7 @@ def error_rates(
     return pd.DataFrame(rows)
 
 
-def _false_matches(found: Survey, keep: np.ndarray, thresholds: ByKinds) -> Iterator[Pairs]:
+def _false_matches(found: Survey, keep: np.ndarray, thresholds: ByKinds) -> Iterator[ScoredPairs]:
     faces, category = found.faces, found.faces.labels.category
     for pairs in found.within(keep, 1 - thresholds + faces.slack):
         threshold = thresholds[category[pairs.first], category[pairs.second]]

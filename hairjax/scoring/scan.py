@@ -19,8 +19,8 @@ from jaxtyping import Array, Bool, Float, Int64
 from tqdm import tqdm
 
 from hairjax import devices
-from hairjax.scoring.faces import PADDING, Faces, Points, Tile, jit64, product
-from hairjax.scoring.genuine import Pairs, join
+from hairjax.scoring.faces import PADDING, EmbeddedFaces, Points, Tile, jit64, product
+from hairjax.scoring.genuine import ScoredPairs, join
 from hairjax.scoring.histogram import BINS, EDGES, bin_of
 
 MAX_LISTED = 16_000_000
@@ -57,12 +57,12 @@ class Survey:
         closest: every impostor pair that is closer than the `reach` of its categories.
     """
 
-    faces: Faces
+    faces: EmbeddedFaces
     histograms: dict[tuple[int, int, int], Int64[np.ndarray, " bins"]]
-    closest: Pairs
+    closest: ScoredPairs
     reach: ByKinds
 
-    def within(self, keep: Bool[np.ndarray, " images"], limit: ByKinds) -> Iterator[Pairs]:
+    def within(self, keep: Bool[np.ndarray, " images"], limit: ByKinds) -> Iterator[ScoredPairs]:
         """The impostor pairs among `keep` that are closer than `limit`, by a new pass if need be.
 
         All pairs of two subjects come in one chunk, unless `split_subjects` names one of them.
@@ -88,7 +88,7 @@ class Survey:
         images = images[np.argsort(labels.subject[images], kind="stable")]
         return np.split(images, np.flatnonzero(np.diff(labels.group[images])) + 1)
 
-    def _rescan(self, keep: np.ndarray, distance: float) -> Iterator[Pairs]:
+    def _rescan(self, keep: np.ndarray, distance: float) -> Iterator[ScoredPairs]:
         for images in self._by_subject(keep):
             tiles = self.faces.to_device(images)
             jobs = _jobs(tiles, tiles)
@@ -96,7 +96,7 @@ class Survey:
             yield from (pairs for pairs, _ in _progress(found, total=len(jobs)))
 
 
-def survey(faces: Faces, distance: float = 0, of_all: int = 0, of_type: Any = 0) -> Survey:
+def survey(faces: EmbeddedFaces, distance: float = 0, of_all: int = 0, of_type: Any = 0) -> Survey:
     """Count every impostor pair, and list the closest.
 
     Args:
@@ -138,17 +138,17 @@ class _Listing:
 
     def __init__(self, room: int) -> None:
         self.room, self.reach = room, np.inf
-        self._parts: list[Pairs] = []
+        self._parts: list[ScoredPairs] = []
         self._count = 0
 
-    def add(self, pairs: Pairs, reach: float) -> None:
+    def add(self, pairs: ScoredPairs, reach: float) -> None:
         self.reach = min(self.reach, reach)
         self._parts.append(pairs)
         self._count += len(pairs.first)
         if self._count > self.room and len(self.pruned().first) > self.room // 2:
             self.reach, self._parts, self._count = -np.inf, [], 0
 
-    def pruned(self) -> Pairs:
+    def pruned(self) -> ScoredPairs:
         pairs = join([part.take(part.distance < np.float64(self.reach)) for part in self._parts])
         self._parts, self._count = [pairs], len(pairs.first)
         return pairs
@@ -167,7 +167,7 @@ _progress = functools.partial(
 
 def _scan(
     jobs: Sequence[tuple[Tile, Tile]], counts: Any, wanted: _Wanted, listing: _Listing | None = None
-) -> Iterator[tuple[Pairs, _Scanned]]:
+) -> Iterator[tuple[ScoredPairs, _Scanned]]:
     """Read each tile's result only once the device has later ones to work on."""
     with jax.enable_x64(True):
         counts, wanted = jax.device_put((counts, wanted))
@@ -184,7 +184,7 @@ def _scan(
             yield join([]) if has_given_up else _listed(*done), done[-1]
 
 
-def _listed(left: Tile, right: Tile, scanned: _Scanned) -> Pairs:
+def _listed(left: Tile, right: Tile, scanned: _Scanned) -> ScoredPairs:
     packed = jax.device_get(scanned.packed)
     if packed is not None and packed[0] <= len(packed[1]):
         places, distances = packed[1][: packed[0]], packed[2][: packed[0]]
@@ -193,7 +193,7 @@ def _listed(left: Tile, right: Tile, scanned: _Scanned) -> Pairs:
         places = np.flatnonzero(tile < np.asarray(scanned.reach))
         distances = tile[places]
     rows, columns = np.divmod(places, len(scanned.distances))
-    return Pairs(left.images[rows], right.images[columns], distances)
+    return ScoredPairs(left.images[rows], right.images[columns], distances)
 
 
 def _count_tile(

@@ -1,13 +1,12 @@
 """d′ for every group and pair type, with its interval and what stands behind it."""
 
-import dataclasses
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float64
 
-from hairjax.scoring.faces import Faces, check_faces
+from hairjax.scoring.faces import EmbeddedFaces, check_faces
 from hairjax.scoring.genuine import GenuinePairs
 from hairjax.scoring.jackknife import Estimate
 from hairjax.scoring.labels import Cell, Column, Labels, encode_labels
@@ -17,14 +16,6 @@ from hairjax.scoring.moments import pair_sums
 _FEW_SUBJECTS = 5
 
 Totals = Float64[np.ndarray, "3 ..."]  # The number of pairs, Σ distance and Σ distance².
-
-
-@dataclasses.dataclass(frozen=True)
-class Separation:
-    """The table of d′, and each of its rows as an estimate that others can be compared with."""
-
-    table: pd.DataFrame
-    estimates: list[Estimate]
 
 
 def dprime(
@@ -56,10 +47,13 @@ def dprime(
     """
     labels = encode_labels(subject, hair, group, sex, attribute)
     faces = check_faces(embeddings, labels)
-    return separate(faces, GenuinePairs(faces), model).table
+    return separate(faces, GenuinePairs(faces), model)[0]
 
 
-def separate(faces: Faces, pairs: GenuinePairs, model: str) -> Separation:
+def separate(
+    faces: EmbeddedFaces, pairs: GenuinePairs, model: str
+) -> tuple[pd.DataFrame, list[Estimate]]:
+    """The table of d′, and each of its rows as an estimate that others can be compared with."""
     labels, rows, estimates = faces.labels, [], []
     genuine_sums, impostor_sums = pair_sums(faces, pairs)
     for cell in labels.cells:
@@ -93,10 +87,10 @@ def separate(faces: Faces, pairs: GenuinePairs, model: str) -> Separation:
                 "dprime_high": high,
                 "n_subjects": int(present.sum()),
                 "n_genuine_subjects": genuine_subjects,
-                "caveat": _caveat(count_caveat(labels, cell), value, low),
+                "caveat": _caveat(labels, cell, value, low),
             }
         )
-    return Separation(pd.DataFrame(rows), estimates)
+    return pd.DataFrame(rows), estimates
 
 
 def _score_moments(totals: Totals) -> tuple[np.ndarray, np.ndarray]:
@@ -112,10 +106,12 @@ def _dprime(genuine: Totals, impostor: Totals) -> np.ndarray:
     return (genuine_mean - impostor_mean) / np.where(spread > 1e-10, spread, np.nan)
 
 
-def _caveat(of_counts: str, value: float, low: float) -> str:
-    if np.isnan(value):
-        return of_counts if of_counts.startswith("undefined") else "undefined: scores do not vary"
-    return "no interval: d′ is undefined without one subject" if np.isnan(low) else of_counts
+def _caveat(labels: Labels, cell: Cell, value: float, low: float) -> str:
+    if np.isnan(low) and all(pairs.any() for pairs in labels.pairs_per_subject(cell)):
+        if np.isnan(value):
+            return "undefined: scores do not vary"
+        return "no interval: d′ is undefined without one subject"
+    return count_caveat(labels, cell)
 
 
 def count_caveat(labels: Labels, cell: Cell) -> str:

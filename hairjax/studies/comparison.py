@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special
 
-from hairjax.scoring import Estimate, holm
+from hairjax.scoring import Estimate, holm, widest_gap
 from hairjax.scoring.jackknife import LEVEL
 from hairjax.scoring.labels import ALL
 from hairjax.studies.layout import Row, Table
 from hairjax.studies.plan import Plan
 from hairjax.studies.published import Values, published_values
-from hairjax.studies.store import Cell, Outcome
+from hairjax.studies.store import CellName, Outcome
 
 GAP = "gap"
 _SMALLEST_P = 1e-15
@@ -74,17 +74,14 @@ def _seed_noise(row: Sequence[Estimate], baseline: Sequence[Estimate]) -> tuple[
     return np.sqrt(ours + theirs), (ours + theirs) ** 2 / unevenness if unevenness else 1
 
 
-def with_gaps(cells: Mapping[Cell, Estimate]) -> dict[Cell, Estimate]:
+def with_gaps(cells: Mapping[CellName, Estimate]) -> dict[CellName, Estimate]:
     """One run's cells, and for each group its largest less its smallest d′ over pair types."""
-    result: dict[Cell, Estimate] = {}
+    result: dict[CellName, Estimate] = {}
     for group in dict.fromkeys(group for group, _ in cells):
-        typed = {cell: cells[cell] for cell in cells if cell[0] == group and cell[1] != ALL}
-        result |= typed
-        if len(typed) > 1:
-            ranked = sorted(typed.values(), key=lambda estimate: estimate.value)
-            result[group, GAP] = ranked[-1] - ranked[0]
-        if (group, ALL) in cells:
-            result[group, ALL] = cells[group, ALL]
+        own = {pair: estimate for (name, pair), estimate in cells.items() if name == group}
+        if gap := widest_gap(own):
+            own[GAP] = gap.size
+        result |= {(group, pair): own[pair] for pair in sorted(own, key=ALL.__eq__)}
     return result
 
 
@@ -92,13 +89,13 @@ def summarize(
     table: Table,
     plan: Plan,
     outcomes: Mapping[str, Outcome],
-    estimates: Mapping[str, Mapping[Cell, Estimate]],
+    estimates: Mapping[str, Mapping[CellName, Estimate]],
 ) -> pd.DataFrame:
     """A line for each row, group and pair type, from the runs that have finished."""
     cells = dict.fromkeys(cell for run in estimates.values() for cell in run)
     baseline = plan.names[table.baseline_row]
 
-    def sample(names: list[str], cell: Cell) -> list[Estimate]:
+    def sample(names: list[str], cell: CellName) -> list[Estimate]:
         return [estimates[name][cell] for name in names if cell in estimates.get(name, ())]
 
     lines = []
@@ -153,8 +150,8 @@ def _published(row: Row, plan: Plan, outcomes: Mapping[str, Outcome]) -> Values:
     sizes = [outcomes[one.name].images for one in alike if one.config.data == run.config.data]
     values = dict(published_values(run, sizes[0] if sizes else run.images))
     for group in {group for group, _ in values}:
-        means = [mean for (other, _), (mean, _) in values.items() if other == group]
-        values[group, GAP] = round(max(means) - min(means), 2), np.nan
+        if gap := widest_gap({pair: v[0] for (name, pair), v in values.items() if name == group}):
+            values[group, GAP] = round(gap.size, 2), np.nan
     return values
 
 

@@ -7,10 +7,8 @@ from typing import Literal
 
 import typeguard
 
-from hairjax.config import Config, flatten
+from hairjax.config import PATH_FIELDS, Config, flatten
 from hairjax.errors import HairjaxError
-
-PATH_FIELDS = ("data.path", "augment.donor_path", "model.init", "eval.path")
 
 
 @dataclasses.dataclass(frozen=True)

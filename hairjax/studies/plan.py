@@ -1,28 +1,22 @@
 """From a study to its distinct runs. No data is read."""
 
 import dataclasses
-import hashlib
-import json
-import re
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
 import pandas as pd
 
-from hairjax import augment
 from hairjax import config as configs
-from hairjax.config import Augment, Config, Eval, flatten
-from hairjax.data.designs import canonical_design, check_design
+from hairjax.config import PATH_FIELDS, Config, Eval, flatten
+from hairjax.data.designs import check_design
 from hairjax.errors import HairjaxError
-from hairjax.studies.layout import PATH_FIELDS, Row, Study
-
-_HAIR_FIELDS = ("probability", "region", "fill", "population")
-_DONOR_FIELDS = ("donor_path", "donor_count", "donor_seed", "donor_min_area")
+from hairjax.runs.identity import canonical, hashed_name, run_name
+from hairjax.studies.layout import Row, Study
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class PlannedRun:
     """One model to train and audit, or only to audit.
 
     Attributes:
@@ -54,7 +48,7 @@ class Plan:
     """`runs` are in the order of training. `names` gives each row's runs."""
 
     study: Study
-    runs: dict[str, Run]
+    runs: dict[str, PlannedRun]
     names: dict[Row, list[str]]
 
     @property
@@ -72,6 +66,7 @@ class Plan:
                     )
         runs = self.runs.values()
         settings = pd.DataFrame([flatten(run.config) for run in runs], dtype=object)
+        settings["custom"] = [run.config.custom and run.config.custom.name for run in runs]
         settings = settings[[run.checkpoint is None for run in runs]]
         settings = settings[list(dict.fromkeys(["seed", "data.path", *_varying(settings)]))]
         columns = {
@@ -98,16 +93,17 @@ def plan_study(
     """
     changes, paths = dict(changes or {}), dict(paths or {})
     _refuse_changes_to_what_varies(study, changes)
+    _refuse_shared_names(study)
     moves = {"data.path": changes.pop("data.path")} if "data.path" in changes else {}
     names: dict[Row, list[str]] = {}
-    ranked: list[tuple[int, Run]] = []
+    ranked: list[tuple[int, PlannedRun]] = []
     for row in study.rows:
         config = row.config.override(changes)
         runs = [_plan_run(row, config, repeat, moves, paths) for repeat in range(row.seeds)]
         names[row] = [run.name for run in runs]
         ranked += enumerate(runs)
     # First seeds come first, so that a half-finished study has something in every row.
-    distinct: dict[str, Run] = {}
+    distinct: dict[str, PlannedRun] = {}
     for _, run in sorted(ranked, key=lambda pair: pair[0]):
         distinct.setdefault(run.name, run)
     if differing := _varying(pd.DataFrame([flatten(run.config.eval) for _, run in ranked])):
@@ -116,34 +112,6 @@ def plan_study(
             "one `eval`, and launch again with other --eval flags for another test set"
         )
     return Plan(study, distinct, names)
-
-
-def run_name(config: Config) -> str:
-    """Readable words, then a hash of all that decides the weights."""
-    config = canonical(config)
-    design, hair = config.design, config.augment
-    words = [PurePath(config.data.path).stem]
-    if design.kind != "none":
-        words.append(f"{design.kind}{design.clean_shaven}")
-    if hair.probability:
-        words += [hair.region, hair.fill, hair.population, f"p{hair.probability:g}"]
-    values = flatten(config)
-    identity = configs.recipe(config) | {
-        field: values[field] for field in PATH_FIELDS if field != "eval.path"
-    }
-    return _name([*words, f"seed{config.seed}"], identity)
-
-
-def canonical(config: Config) -> Config:
-    """The config with its default in every field that its other fields switch off."""
-    hair = config.augment
-    unused: tuple[str, ...] = ()
-    if hair.probability == 0:
-        unused = _HAIR_FIELDS + _DONOR_FIELDS
-    elif not augment.needs_donors(hair.region, hair.fill):
-        unused = _DONOR_FIELDS
-    hair = dataclasses.replace(hair, **{field: getattr(Augment, field) for field in unused})
-    return dataclasses.replace(config, design=canonical_design(config.design), augment=hair)
 
 
 def expected_images(row: Row, config: Config) -> int | None:
@@ -155,7 +123,7 @@ def expected_images(row: Row, config: Config) -> int | None:
 
 def _plan_run(
     row: Row, config: Config, repeat: int, moves: dict[str, Any], paths: dict[str, str]
-) -> Run:
+) -> PlannedRun:
     config = dataclasses.replace(config, seed=config.seed + repeat)
     configs.check(config)
     check_design(config.design)
@@ -167,22 +135,26 @@ def _plan_run(
         name, recipe_name = run_name(config), run_name(dataclasses.replace(config, seed=0))
     else:
         identity = {"checkpoint": row.checkpoint, "color": row.color}
-        name = recipe_name = _name([PurePath(row.checkpoint).stem], identity)
+        name = recipe_name = hashed_name([PurePath(row.checkpoint).stem], identity)
     values = flatten(config := canonical(config))
     moved = {field: paths[values[field]] for field in PATH_FIELDS if values[field] in paths}
     checkpoint = row.checkpoint and paths.get(row.checkpoint, row.checkpoint)
     images = expected_images(row, config)
-    return Run(name, recipe_name, config.override(moved | moves), images, checkpoint, row.color)
-
-
-def _name(words: list[str], identity: dict[str, Any]) -> str:
-    text = json.dumps(json.loads(json.dumps(identity), parse_int=float), sort_keys=True)  # 1 is 1.0
-    slug = "-".join(re.sub(r"[^\w.]+", "_", word, flags=re.ASCII)[:40] for word in words)
-    return f"{slug}-{hashlib.sha256(text.encode()).hexdigest()[:10]}".lstrip(".-")
+    return PlannedRun(
+        name, recipe_name, config.override(moved | moves), images, checkpoint, row.color
+    )
 
 
 def _varying(settings: pd.DataFrame) -> list[str]:
     return [str(field) for field, column in settings.items() if len(set(column)) > 1]
+
+
+def _refuse_shared_names(study: Study) -> None:
+    """Different code under one name would be trained once, and shown as two rows."""
+    seen: dict[str, Any] = {}
+    for custom in filter(None, (row.config.custom for row in study.rows)):
+        if seen.setdefault(custom.name, vars(custom)) != vars(custom):
+            raise HairjaxError(f"two different Customs are named {custom.name!r}: rename one")
 
 
 def _refuse_changes_to_what_varies(study: Study, changes: dict[str, Any]) -> None:

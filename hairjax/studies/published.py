@@ -4,8 +4,9 @@ import functools
 import itertools
 import math
 
+from hairjax.runs.identity import run_name
 from hairjax.studies import paper
-from hairjax.studies.plan import Run, expected_images, run_name
+from hairjax.studies.plan import PlannedRun, expected_images
 
 Values = dict[tuple[str, str], tuple[float, float]]
 """The mean and the standard deviation over seeds, by group and pair type."""
@@ -68,7 +69,7 @@ _PRINTED = """
 """
 
 
-def published_values(run: Run, images: int | None) -> Values:
+def published_values(run: PlannedRun, images: int | None) -> Values:
     """What the paper got from this recipe, if it ran it on a training set of this size."""
     values, expected = _by_recipe().get(run.recipe_name, ({}, 0))
     is_same_size = math.isclose(images or expected, expected, rel_tol=_SIZE_TOLERANCE)

@@ -7,7 +7,7 @@ import math
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -16,26 +16,21 @@ from hairjax.errors import HairjaxError
 from hairjax.runs import folder as runs
 from hairjax.scoring import Estimate
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD = "study.json"
 TEST_SET = "test set"
 _REPLACED = ("plan.csv", "report.html", "tables", "figures")
 
 Status = Literal["finished", "failed", "trained", "started", "waiting"]
-Cell = tuple[str, str]
+CellName = tuple[str, str]
 """A group and a pair type."""
 
 
 def open_workdir(workdir: Path) -> None:
     """Mark `workdir` as a study's, unless it holds someone else's files that a study replaces."""
-    # Listed first, since a second launch may be marking and filling the folder right now.
-    found = [name for name in _REPLACED if (workdir / name).exists()]
+    files.refuse_foreign(workdir, _REPLACED, "--workdir", marks=[RECORD])
     if (workdir / RECORD).exists():
         files.read_record(workdir / RECORD, FORMAT_VERSION)
-    elif found:
-        raise HairjaxError(
-            f"{workdir} holds {found[0]}, which is not from a study: choose another --workdir"
-        )
     else:
         files.write_record(workdir / RECORD, FORMAT_VERSION, {})
 
@@ -50,7 +45,7 @@ class Outcome:
         cells: each cell's group, pair type, d′ and number of subjects with genuine pairs.
     """
 
-    inputs: dict[str, str]
+    inputs: dict[str, Any]
     description: str
     images: int | None
     is_synthetic: bool
@@ -104,7 +99,7 @@ class Slot:
             try:
                 stack.enter_context(files.exclusive(self.results))
                 is_held = True
-            except files.FolderInUseError:
+            except HairjaxError:
                 is_held = False
             yield is_held
 
@@ -116,8 +111,7 @@ class Slot:
         files.write_record(self._record, FORMAT_VERSION, dataclasses.asdict(outcome))
 
     def fail(self, reason: str, details: str = "") -> None:
-        with files.atomic(self.failure_file) as scratch:
-            scratch.write_text(f"{' '.join(reason.split())}\n{details}", encoding="utf-8")
+        files.write_text(self.failure_file, f"{' '.join(reason.split())}\n{details}")
 
     def reopen(self) -> None:
         """Forget how the run ended. Its training is kept."""
@@ -142,14 +136,18 @@ class Slot:
     def outcome(self) -> Outcome | None:
         try:
             fields = files.read_record(self._record, FORMAT_VERSION)
-            del fields["format_version"]
+            if fields.pop("format_version") == 1:  # It had names of its own for a run's inputs.
+                inputs = fields["inputs"]
+                inputs["dataset"] = inputs.pop("training set", None)
+                if runs.is_run(self.folder):  # It hashed only a sample of a huge pool.
+                    inputs["donor pool"] = runs.read_record(self.folder).inputs["donor pool"]
             return Outcome(**fields)
         except FileNotFoundError:
             return None
-        except TypeError:
+        except (TypeError, KeyError):
             raise self._damaged() from None
 
-    def estimates(self, outcome: Outcome) -> dict[Cell, Estimate]:
+    def estimates(self, outcome: Outcome) -> dict[CellName, Estimate]:
         """The cells of `outcome` in which d′ is defined."""
         try:
             shifts = pd.read_parquet(self._shifts).set_index("subject")
@@ -166,4 +164,4 @@ class Slot:
         }
 
     def _damaged(self) -> HairjaxError:
-        return HairjaxError(f"{self.results} is damaged: delete it, and the run is audited again")
+        return files.damaged(self.results, "delete it, and the run is audited again")

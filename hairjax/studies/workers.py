@@ -19,7 +19,10 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol
 
+import cloudpickle
+
 from hairjax.errors import HairjaxError
+from hairjax.notes import log_to_stderr
 
 logger = logging.getLogger(__name__)
 
@@ -62,13 +65,6 @@ def visible_gpus() -> list[str]:
     return answer.stdout.split() if answer.returncode == 0 else []
 
 
-def log_to_stderr(level: int) -> None:
-    """Give a new process the logging of the command that started it."""
-    root = logging.getLogger("hairjax")
-    root.handlers, root.propagate = [logging.StreamHandler()], False
-    root.setLevel(level)
-
-
 @dataclasses.dataclass(frozen=True)
 class _Worker:
     process: Any
@@ -81,7 +77,8 @@ def _supervise(tasks: Sequence[Work], gpus: Sequence[str | None]) -> None:
 
     def start(gpu: str | None) -> None:
         in_hand = _SPAWN.RawValue("i", _NO_TASK)
-        arguments = tasks, gpu, in_hand, logger.getEffectiveLevel()
+        # Unlike pickle, this carries the functions that a config file defines.
+        arguments = cloudpickle.dumps(tasks), gpu, in_hand, logger.getEffectiveLevel()
         process = _SPAWN.Process(target=_work, args=arguments)
         process.start()
         workers[process.sentinel] = _Worker(process, gpu, in_hand)
@@ -111,10 +108,11 @@ def _record_death(tasks: Sequence[Work], worker: _Worker) -> None:
     tasks[worker.task_in_hand.value].fail(f"its process {cause}")
 
 
-def _work(tasks: Sequence[Work], gpu: str | None, in_hand: Any, level: int) -> None:
+def _work(pickled: bytes, gpu: str | None, in_hand: Any, level: int) -> None:
     if gpu is not None:
         os.environ["CUDA_VISIBLE_DEVICES"] = gpu
     log_to_stderr(level)
+    tasks: Sequence[Work] = cloudpickle.loads(pickled)
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
         if gpu is not None:  # Several progress bars would overwrite each other.

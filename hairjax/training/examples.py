@@ -9,7 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from hairjax import augment
-from hairjax.config import Augment
+from hairjax.config import Augment, Config
 from hairjax.data import Dataset
 from hairjax.errors import HairjaxError
 
@@ -19,20 +19,23 @@ PREPARE_ADVICE = "`hairjax prepare SOURCE --aligned` adds landmarks, masks and s
 
 
 class HostBatch(NamedTuple):
-    """Decoded faces. `unannotated` ones are of the population, but lack a mask or landmarks."""
+    """Decoded faces, and for each view which can get new hair.
+
+    `unannotated` ones are of its population, but lack a mask or landmarks.
+    """
 
     faces: augment.Faces
     labels: Int[Any, " n"]
-    eligible: Bool[Any, " n"]
-    unannotated: Bool[Any, " n"]
+    eligible: Bool[Any, "n views"]
+    unannotated: Bool[Any, "n views"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Examples:
     dataset: Dataset
     labels: Int[np.ndarray, " images"]
-    eligible: Bool[np.ndarray, " images"]
-    unannotated: Bool[np.ndarray, " images"]
+    eligible: Bool[np.ndarray, "images views"]
+    unannotated: Bool[np.ndarray, "images views"]
     reads_landmarks: bool
     reads_masks: bool
 
@@ -42,12 +45,8 @@ class Examples:
             self.dataset.landmarks(positions) if self.reads_landmarks else None,
             self.dataset.masks(positions) if self.reads_masks else None,
         )
-        return HostBatch(
-            augment.Faces._make(parts),
-            self.labels[positions],
-            self.eligible[positions],
-            self.unannotated[positions],
-        )
+        rows = (array[positions] for array in (self.labels, self.eligible, self.unannotated))
+        return HostBatch(augment.Faces._make(parts), *rows)
 
 
 def number_subjects(dataset: Dataset) -> tuple[Int[np.ndarray, " images"], pd.Index]:
@@ -58,14 +57,26 @@ def number_subjects(dataset: Dataset) -> tuple[Int[np.ndarray, " images"], pd.In
     return labels.astype(np.int32), subjects
 
 
-def make_examples(
-    dataset: Dataset, labels: Int[np.ndarray, " images"], config: Augment
-) -> Examples:
-    """Find which images the hair augmentation can change, refusing a run where it is none."""
+def make_examples(dataset: Dataset, labels: Int[np.ndarray, " images"], config: Config) -> Examples:
+    views, has_own = config.views, bool(config.code.augment)
+    eligible, unannotated = np.stack([find_eligible(dataset, view) for view in views], axis=-1)
+    for view, changed, passed in zip(views, eligible.sum(0), unannotated.sum(0), strict=True):
+        if view.probability:
+            logger.info(
+                f"Hair augmentation: {view.fill} fill on the {view.region} region, p = "
+                f"{view.probability:g}, for {changed:,} images; {passed:,} more lack landmarks or "
+                "a mask, and pass unchanged"
+            )
+    landmarks = has_own or any(view.needs_landmarks for view in views)
+    masks = has_own or any(view.needs_masks for view in views)
+    return Examples(dataset, labels, eligible, unannotated, landmarks, masks)
+
+
+def find_eligible(dataset: Dataset, config: Augment) -> Bool[np.ndarray, "2 images"]:
+    """The images that can get new hair, and the unannotated ones. Refused if none can."""
     nobody = np.zeros(len(dataset), bool)
     if config.probability == 0:
-        return Examples(dataset, labels, nobody, nobody, False, False)
-
+        return np.stack([nobody, nobody])
     population = ~nobody
     if config.population == "male":
         has_sex = "sex" in dataset.manifest
@@ -76,9 +87,9 @@ def make_examples(
                 f"--augment.population all, or add a sex column ({PREPARE_ADVICE})"
             )
     needs = {}
-    if augment.needs_landmarks(config.region, config.fill):
+    if config.needs_landmarks:
         needs["landmarks"] = dataset.has_landmarks
-    if augment.needs_masks(config.region):
+    if config.needs_masks:
         needs["a hair mask"] = dataset.hair_area > 0
     eligible = np.logical_and.reduce([population, *needs.values()])
     if not eligible.any():
@@ -86,15 +97,7 @@ def make_examples(
             f"augment.region {config.region} needs {' and '.join(needs)}, which no image to "
             f"augment in {dataset.source} has: {PREPARE_ADVICE}"
         )
-    unannotated = population & ~eligible
-    logger.info(
-        f"Hair augmentation: {config.fill} fill on the {config.region} region, p = "
-        f"{config.probability:g}, for {eligible.sum():,} images; {unannotated.sum():,} more lack "
-        f"{' or '.join(needs)} and pass unchanged"
-    )
-    return Examples(
-        dataset, labels, eligible, unannotated, "landmarks" in needs, "a hair mask" in needs
-    )
+    return np.stack([eligible, population & ~eligible])
 
 
 def choose_donors(candidates: Dataset, config: Augment, test_subjects: pd.Series) -> Dataset:

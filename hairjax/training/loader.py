@@ -7,17 +7,18 @@ import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 
 import grain
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int
 from tqdm import tqdm
 
 from hairjax import augment, devices
-from hairjax.config import Augment
+from hairjax.config import Config
 from hairjax.data import Dataset
 from hairjax.errors import HairjaxError
 from hairjax.training.examples import Examples, HostBatch
-from hairjax.training.step import Batch
+from hairjax.training.step import Batch, View
 
 THREADS = min(4, os.cpu_count() or 1)
 """Decoding releases Python's lock, but the work around it does not, so more threads gain little."""
@@ -64,27 +65,33 @@ def host_batches(
 def device_batches(
     batches: Iterable[HostBatch],
     steps: range,
-    config: Augment,
+    config: Config,
     donors: augment.Donors | None,
     key: Array,
 ) -> Iterator[Batch]:
     """The loader's last stage: move each batch to the devices, and augment it there."""
-    plan, probabilities = augment.make_plan(config)
-    shared = devices.replicate((key, probabilities, donors))
+    own = config.code.augment
+    pipelines, chances = zip(*(augment.make_pipeline(v, own) for v in config.views), strict=True)
+    shared = devices.replicate((key, chances, donors))
     for step, batch in zip(steps, batches, strict=True):
-        yield compiled_augment(plan)((*shared, np.int32(step)), devices.split(batch))
+        yield compiled_augment(pipelines)((*shared, np.int32(step)), devices.split(batch))
 
 
 @functools.cache
-def compiled_augment(plan: augment.Plan) -> Callable[[tuple, HostBatch], Batch]:
+def compiled_augment(
+    pipelines: tuple[augment.Pipeline, ...],
+) -> Callable[[tuple, HostBatch], Batch]:
     def on_device(shared: tuple, batch: HostBatch) -> Batch:
-        key, probabilities, donors, step = shared
-        keys = devices.image_keys(key, step, len(batch.labels))
-        images, has_new_hair = augment.augment(
-            plan, probabilities, keys, batch.faces, batch.eligible, donors
-        )
-        flags = jnp.stack([batch.eligible, has_new_hair, batch.unannotated], axis=-1)
-        return Batch(images, batch.labels, flags)
+        (key, chances, donors, step), views = shared, []
+        for number, pipeline in enumerate(pipelines):
+            stream = jax.random.fold_in(key, 2**31 - number) if number else key  # No step's.
+            keys = devices.image_keys(stream, step, len(batch.labels))
+            eligible, unannotated = batch.eligible[:, number], batch.unannotated[:, number]
+            images, has_new_hair = augment.augment(
+                pipeline, chances[number], keys, batch.faces, eligible, donors
+            )
+            views.append(View(images, jnp.stack([eligible, has_new_hair, unannotated], axis=-1)))
+        return Batch(tuple(views), batch.labels)
 
     return devices.map_batch(on_device)
 

@@ -11,7 +11,9 @@ from hairjax.errors import HairjaxError
 from hairjax.runs.checkpoints import Checkpoints
 from hairjax.signals import HeldSignals
 from hairjax.training.metrics import DivergedError, MetricsLog
-from hairjax.training.step import Batch, Network, Settings, State, compiled_step
+from hairjax.training.optimizer import Hyperparameters
+from hairjax.training.state import State
+from hairjax.training.step import Batch, Network, compiled_step
 
 logger = logging.getLogger(__name__)
 
@@ -21,7 +23,7 @@ STEPS_BETWEEN_POLLS = 20
 
 def fit(
     network: Network,
-    settings: Settings,
+    hyper: Hyperparameters,
     state: State,
     batches: Iterable[Batch],
     steps: range,
@@ -31,17 +33,17 @@ def fit(
 ) -> State:
     """Take `steps`, saving at intervals, at the end, and before a stop signal takes effect."""
     step = compiled_step(network)
-    state, settings = devices.replicate((state, settings))
+    state, hyper = devices.replicate((state, hyper))
     poll_every = 1 if jax.process_count() == 1 else STEPS_BETWEEN_POLLS
     try:
         with HeldSignals() as held:
             for done, batch in enumerate(batches, steps.start + 1):
-                state, metrics = step(state, settings, batch)
+                state, metrics = step(state, hyper, batch)
                 log.add(metrics)
                 stop_signal = done % poll_every == 0 and devices.largest_of_hosts(held.number)
                 if stop_signal or done % checkpoint_every == 0 or done == steps.stop:
                     log.flush()
-                    checkpoints.save(done, _finite_copy(state, done)._asdict())
+                    checkpoints.save(done, _finite_copy(state, done).stored())
                 if stop_signal:
                     checkpoints.wait()
                     logger.info(f"\nSaved at step {done:,}. Run the same command to resume.")
@@ -51,7 +53,8 @@ def fit(
         kept = f"the checkpoint of step {checkpoints.step} is kept"
         raise HairjaxError(
             f"{error}; {kept if checkpoints.step else 'no checkpoint had been saved yet'}: lower "
-            "optim.learning_rate or lengthen optim.warmup_epochs, in a new --workdir"
+            "optim.learning_rate or lengthen optim.warmup_epochs, in a new --workdir",
+            "diverged",
         ) from None
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error):

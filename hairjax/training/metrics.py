@@ -1,12 +1,12 @@
 """The training log: a CSV row for every step, TensorBoard, and the progress bar."""
 
 import collections
+import csv
 import time
 from pathlib import Path
 
 import jax
 import numpy as np
-from jaxtyping import Array, Float
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
@@ -14,9 +14,9 @@ from tqdm import tqdm
 
 from hairjax import devices, files
 from hairjax.runs import folder as runs
-from hairjax.training.step import METRICS
+from hairjax.training.step import Metrics
 
-COLUMNS = ("step", "epoch", *METRICS, "augment_rate", "images_per_second")
+FIRST_COLUMNS = ("step", "epoch", "loss", "norm", "learning_rate", "eligible", "augmented")
 SECONDS_BETWEEN_READS = 2.0
 
 
@@ -30,8 +30,8 @@ class MetricsLog:
     def __init__(self, folder: Path, steps: range, total: int, epoch: int, batch_size: int) -> None:
         """Log `steps` of `total`, where an epoch has `epoch` steps."""
         self._step, self._epoch, self._batch_size = steps.start, epoch, batch_size
-        self._queued: collections.deque[Array] = collections.deque()
-        self._done: list[Array] = []
+        self._queued: collections.deque[Metrics] = collections.deque()
+        self._done: list[Metrics] = []
         self._read_at = time.monotonic()
         # Unbounded, the host would queue minutes of CPU work that a stop must then wait for.
         self._lead = 1 if devices.is_cpu() else 4
@@ -42,7 +42,7 @@ class MetricsLog:
         )
         self._path = folder / runs.METRICS if is_main else None
         if self._path:
-            _cut_back(self._path, steps.start)
+            self._columns = _cut_back(self._path, steps.start)
             (folder / runs.TENSORBOARD).mkdir(exist_ok=True)
             # SummaryWriter's thread would die on a full disk, and leave its queue to block us.
             self._board = EventsWriter(str(folder / runs.TENSORBOARD / "events"))
@@ -59,7 +59,7 @@ class MetricsLog:
         """The share of the eligible images so far that were given new hair."""
         return float(self._counts[1] / max(self._counts[0], 1))
 
-    def add(self, metrics: Float[Array, " metrics"]) -> None:
+    def add(self, metrics: Metrics) -> None:
         """Take a step's metrics. It waits only for a step that has later ones queued behind it."""
         self._queued.append(metrics)
         if len(self._queued) > self._lead:
@@ -75,7 +75,7 @@ class MetricsLog:
             self._read()
 
     def _read(self) -> None:
-        values = np.stack(jax.device_get(self._done))
+        values = jax.device_get(self._done)
         self._done.clear()
         now = time.monotonic()
         speed = len(values) * self._batch_size / (now - self._read_at)
@@ -83,15 +83,19 @@ class MetricsLog:
         self._read_at, self._step = now, int(steps[-1])
 
         table: dict[str, np.ndarray] = {"step": steps, "epoch": (steps - 1) // self._epoch + 1}
-        table |= dict(zip(METRICS, values.T, strict=True))
+        for name in (*FIRST_COLUMNS[2:], *values[0]):
+            table[name] = np.array([metrics[name] for metrics in values], np.float32)
         table["augment_rate"] = table["augmented"] / np.maximum(table["eligible"], 1)
         table["images_per_second"] = np.full(len(steps), speed)
         self._counts += table["eligible"].sum(), table["augmented"].sum()
         if self._path:
             with self._path.open("a", encoding="utf-8") as file:
-                formats = ["%d", "%d", *["%.7g"] * (len(COLUMNS) - 2)]
-                np.savetxt(file, np.column_stack([table[name] for name in COLUMNS]), formats, ",")
-            means = [Summary.Value(tag=n, simple_value=table[n].mean()) for n in COLUMNS[2:]]
+                if not self._columns:
+                    self._columns = list(table)
+                    csv.writer(file, lineterminator="\n").writerow(self._columns)
+                formats = ["%d", "%d", *["%.7g"] * (len(self._columns) - 2)]
+                np.savetxt(file, np.column_stack([table[n] for n in self._columns]), formats, ",")
+            means = [Summary.Value(tag=n, simple_value=table[n].mean()) for n in self._columns[2:]]
             event = Event(wall_time=time.time(), step=self._step, summary=Summary(value=means))
             self._board.write_event(event)
             self._board.flush()
@@ -109,8 +113,8 @@ class MetricsLog:
             raise DivergedError(f"the loss turned NaN or infinite at step {steps[~is_finite][0]}")
 
 
-def _cut_back(path: Path, step: int) -> None:
-    """Drop the rows past the checkpoint, which are about to be written again."""
-    rows = path.read_text(encoding="utf-8").splitlines(keepends=True)[1:] if path.exists() else []
-    with files.atomic(path) as scratch:
-        scratch.write_text("".join([",".join(COLUMNS) + "\n", *rows[:step]]), encoding="utf-8")
+def _cut_back(path: Path, step: int) -> list[str]:
+    """Drop the rows past the checkpoint, which are about to be written again. Gives the header."""
+    lines = path.read_text(encoding="utf-8").splitlines(True) if step and path.exists() else []
+    files.write_text(path, "".join(lines[: step + 1]))
+    return next(csv.reader(lines[:1]), [])

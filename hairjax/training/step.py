@@ -1,4 +1,4 @@
-"""The training state, and the one compiled function that advances it."""
+"""The loss, and the one compiled function that advances the state."""
 
 import dataclasses
 import functools
@@ -12,133 +12,154 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
 from hairjax import devices
-from hairjax.config import Head, Optim
+from hairjax.config import NO_CODE, Custom, Head, Optim
+from hairjax.crops import CROP
+from hairjax.errors import HairjaxError
 from hairjax.models import heads
-from hairjax.models.backbone import Architecture, Backbone, initial_variables
+from hairjax.models.backbone import Architecture, Backbone, initial_variables, random_variables
+from hairjax.training.optimizer import (
+    Hyperparameters,
+    learning_rate,
+    make_hyperparameters,
+    make_optimizer,
+)
+from hairjax.training.state import State
 
-METRICS = ("loss", "norm", "learning_rate", "eligible", "augmented", "unannotated")
+Metrics = dict[str, Float[Array, ""]]
+
+_COUNTS = ("eligible", "augmented", "unannotated")
 
 
-class State(NamedTuple):
-    """All that changes in training. `params` and `velocity` have a `backbone` and a `kernel`."""
-
-    step: Int[Array, ""]
-    params: dict[str, Any]
-    velocity: dict[str, Any]
-    batch_stats: dict[str, Any]
-    norm_stats: Float[Array, " 2"]
-
-
-class Batch(NamedTuple):
+class View(NamedTuple):
     """Augmented images. `flags` are each image's (eligible, augmented, unannotated), to log."""
 
     images: UInt8[Array, "n 112 112 3"]
-    labels: Int[Array, " n"]
     flags: Bool[Array, "n 3"]
 
 
-class Settings(NamedTuple):
-    """The step's arguments that a new run may change without compiling again."""
+class Batch(NamedTuple):
+    views: tuple[View, ...]
+    labels: Int[Array, " n"]
 
-    key: Array
-    steps: float
-    warmup_steps: float
-    learning_rate: float
-    power: float
-    momentum: float
-    weight_decay: float
+
+class LossInputs(NamedTuple):
+    """What `Custom.loss` is given: one device's share of the batch, with raw embeddings."""
+
+    embeddings: Float[Array, "n d"]
+    has_new_hair: Bool[Array, " n"]
+    labels: Int[Array, " n"]
+    kernel: Float[Array, "d classes"]
+    step: Int[Array, ""]
+    second_embeddings: Float[Array, "n d"] | None = None
+    second_has_new_hair: Bool[Array, " n"] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """What is compiled into the step."""
+    """What is compiled into the step. A `custom` backbone replaces that of `architecture`."""
 
     architecture: Architecture
     head: Head
     dropout: float
     dtype: Any
-
-
-def make_settings(optim: Optim, steps: int, key: Array) -> Settings:
-    warmup_steps = round(steps * optim.warmup_epochs / optim.epochs)
-    numbers = (optim.learning_rate, optim.power, optim.momentum, optim.weight_decay)
-    return Settings(key, *map(float, (steps, warmup_steps, *numbers)))
+    custom: Custom = NO_CODE
 
 
 def initial_state(
-    seed: int, architecture: Architecture, classes: int, variables: dict[str, Any] | None = None
+    seed: int, network: Network, classes: int, variables: dict[str, Any] | None = None
 ) -> State:
     """The state before the first step, on the host. `variables` replace a random backbone."""
-    rng = np.random.RandomState(seed)
-    variables = variables or initial_variables(architecture, rng)
-    kernel = heads.initial_kernel(rng, architecture.embedding_size, classes)
-    params = {"backbone": variables["params"], "kernel": kernel}
-    velocity = jax.tree.map(np.zeros_like, params)
+    rng, width = np.random.RandomState(seed), network.architecture.embedding_size
+    if (own := network.custom.backbone) is not None:
+        variables = variables or jax.jit(random_variables, static_argnums=0)(
+            own, jax.random.key(seed)
+        )
+        images = np.zeros((2, CROP, CROP, 3), np.uint8)
+        output = jax.eval_shape(lambda: own.apply(variables, images, False))
+        if np.ndim(output) != 2 or not variables.keys() <= {"params", "batch_stats"}:
+            raise HairjaxError(
+                "custom.backbone must return one array of shape (images, width), and keep no "
+                "variables but params and batch_stats"
+            )
+        width = output.shape[1]
+    variables = variables or initial_variables(network.architecture, rng)
+    params = {"backbone": variables["params"], "kernel": heads.initial_kernel(rng, width, classes)}
+    hyper = make_hyperparameters(Optim(), 1, jax.random.key(0))
+    optimizer = jax.device_get(_start_optimizer(network.custom.optimizer, hyper, params))
     norm_stats = np.array(heads.INITIAL_NORM_STATS, np.float32)
-    step = np.zeros((), np.int32)
-    return State._make((step, params, velocity, variables["batch_stats"], norm_stats))
+    statistics = variables.get("batch_stats", {})
+    return State._make((np.zeros((), np.int32), params, optimizer, statistics, norm_stats))
 
 
-def learning_rate(settings: Settings, step: Int[Array, ""]) -> Float[Array, ""]:
-    """Linear from 0 over the warm-up, then polynomial down to 0."""
-    warming = step / jnp.maximum(settings.warmup_steps, 1)
-    remaining = (settings.steps - step) / jnp.maximum(settings.steps - settings.warmup_steps, 1)
-    share = jnp.where(step < settings.warmup_steps, warming, remaining**settings.power)
-    return settings.learning_rate * share
+@functools.partial(jax.jit, static_argnums=0)
+def _start_optimizer(custom: Callable | None, hyper: Hyperparameters, params: Any) -> Any:
+    return make_optimizer(hyper, custom).init(params)
 
 
 @functools.cache
-def compiled_step(network: Network) -> Callable[[State, Settings, Batch], tuple[State, Array]]:
+def compiled_step(
+    network: Network,
+) -> Callable[[State, Hyperparameters, Batch], tuple[State, Metrics]]:
     """The step over all devices. Runs of one process that share a network share it."""
     return devices.map_step(functools.partial(train_step, network))
 
 
 def train_step(
-    network: Network, state: State, settings: Settings, batch: Batch
-) -> tuple[State, Float[Array, " metrics"]]:
-    """One device's part of an SGD step. It returns the new state and the `METRICS`."""
-    backbone = Backbone(network.architecture, network.dtype, devices.AXIS)
-    keys = devices.image_keys(settings.key, state.step, len(batch.labels))
-    dropout_scale = jax.vmap(functools.partial(_dropout_scale, network))(keys)
+    network: Network, state: State, hyper: Hyperparameters, batch: Batch
+) -> tuple[State, Metrics]:
+    """One device's part of a step."""
+    gradient = jax.grad(loss, has_aux=True)
+    grads, (metrics, state) = gradient(state.params, network, state, hyper.key, batch)
+    grads, metrics = jax.lax.pmean((grads, metrics), devices.AXIS)
+    optimizer = make_optimizer(hyper, network.custom.optimizer)
+    updates, moved = optimizer.update(grads, state.optimizer, state.params)
+    counts = jax.lax.psum(batch.views[0].flags.sum(axis=0), devices.AXIS)
+    logged = {"norm": state.norm_stats[0], "learning_rate": learning_rate(hyper, state.step)}
+    params: Any = optax.apply_updates(state.params, updates)
+    state = state._replace(step=state.step + 1, params=params, optimizer=moved)
+    return state, metrics | logged | dict(zip(_COUNTS, counts, strict=True))
 
-    def loss_of(params: dict[str, Any]) -> tuple[Array, tuple]:
-        variables = {"params": params["backbone"], "batch_stats": state.batch_stats}
-        embeddings, updated = backbone.apply(
-            variables, batch.images, True, dropout_scale, mutable="batch_stats"
-        )
-        logits, norm_stats = heads.margin_logits(
-            network.head,
-            embeddings,
-            params["kernel"],
-            batch.labels,
-            heads.NormStats(*state.norm_stats),
-            devices.AXIS,
-        )
-        loss = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels).mean()
-        return loss, (updated["batch_stats"], jnp.stack(norm_stats))
 
-    (loss, (batch_stats, norm_stats)), grads = jax.value_and_grad(loss_of, has_aux=True)(
-        state.params
+def loss(
+    params: dict[str, Any], network: Network, state: State, key: Array, batch: Batch
+) -> tuple[Float[Array, ""], tuple[Metrics, State]]:
+    """The loss; then it and its terms by name, and the state with its running statistics moved."""
+    variables = {"params": params["backbone"], "batch_stats": state.batch_stats}
+    (embeddings, *second), batch_stats = _embed(network, variables, key, state.step, batch.views)
+    running = heads.NormStats(*state.norm_stats)
+    logits, running = heads.margin_logits(
+        network.head, embeddings, params["kernel"], batch.labels, running, devices.AXIS
     )
-    loss, grads = jax.lax.pmean((loss, grads), devices.AXIS)
-
-    rate = learning_rate(settings, state.step)
-    grads = optax.tree.add_scale(grads, settings.weight_decay, _decayed(state.params))
-    velocity = optax.tree.add_scale(grads, settings.momentum, state.velocity)
-    params = optax.tree.add_scale(state.params, -rate, velocity)
-
-    counts = jax.lax.psum(batch.flags.sum(axis=0), devices.AXIS)
-    metrics = jnp.stack([loss, norm_stats[0], rate, *counts], dtype=jnp.float32)
-    return State(state.step + 1, params, velocity, batch_stats, norm_stats), metrics
-
-
-def _dropout_scale(network: Network, key: Array) -> Float[Array, "h w c"]:
-    keep = 1 - network.dropout
-    return jax.random.bernoulli(key, keep, network.architecture.feature_shape) / keep
+    total = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels).mean()
+    terms = {}
+    if network.custom.loss:
+        is_changed, *is_second_changed = (view.flags[:, 1] for view in batch.views)
+        given = embeddings, is_changed, batch.labels, params["kernel"], state.step
+        own = network.custom.loss(LossInputs(*given, *second, *is_second_changed))
+        if not isinstance(own, dict) or "margin" in own or any(map(np.ndim, own.values())):
+            raise HairjaxError('custom.loss must return a dict of scalars, with no key "margin"')
+        terms = {f"loss_{name}": term for name, term in {"margin": total, **own}.items()}
+        total = sum(terms.values())
+    state = state._replace(batch_stats=batch_stats, norm_stats=jnp.stack(running))
+    return total, ({"loss": total, **terms}, state)
 
 
-def _decayed(params: dict[str, Any]) -> dict[str, Any]:
-    """The parameters, with zeros for those of BatchNorm, whose layers have "norm" in the name."""
-    return jax.tree.map_with_path(
-        lambda path, x: jnp.zeros_like(x) if "norm" in jax.tree_util.keystr(path) else x, params
-    )
+def _embed(
+    network: Network, variables: dict[str, Any], key: Array, step: Array, views: tuple[View, ...]
+) -> tuple[list[Float[Array, "n d"]], dict[str, Any]]:
+    """All views pass as one batch, so that BatchNorm cannot hide how they differ."""
+    images = jnp.concatenate([view.images for view in views])
+    keys = devices.image_keys(key, step, len(views[0].images))
+    if (own := network.custom.backbone) is not None:
+        embeddings, moved = own.apply(
+            variables, images, True, rngs={"params": keys[0]}, mutable="batch_stats"
+        )
+        moved = jax.lax.pmean(moved, devices.AXIS)
+    else:
+        keep, shape = 1 - network.dropout, network.architecture.feature_shape
+        # An image's views share their dropout, so that only the augmentation tells them apart.
+        kept = jax.vmap(lambda key: jax.random.bernoulli(key, keep, shape))(keys)
+        scale = jnp.concatenate([kept / keep] * len(views))
+        backbone = Backbone(network.architecture, network.dtype, devices.AXIS)
+        embeddings, moved = backbone.apply(variables, images, True, scale, mutable="batch_stats")
+    return jnp.split(embeddings.astype(jnp.float32), len(views)), moved.get("batch_stats", {})

@@ -21,7 +21,7 @@ def test_any_probability_is_realised_by_one_compiled_program():
 
     compiled = jax.jit(traced, static_argnums=0)
     for probability in (0.2, 0.6, 1.0):
-        plan, probabilities = augment.make_plan(Augment(probability, "own", "noise"))
+        plan, probabilities = augment.make_pipeline(Augment(probability, "own", "noise"))
         images, has_new_hair = map(
             np.asarray, compiled(plan, probabilities, KEYS, faces, eligible, None)
         )
@@ -36,7 +36,7 @@ def test_the_flip_follows_the_paste_and_is_drawn_apart_from_it():
     masks[:, :, 0] = True
     images = np.zeros((4000, 4, 4, 3), np.uint8)
     images[:, :, 1] = 1
-    plan, probabilities = augment.make_plan(Augment(0.5, "own", "noise"))
+    plan, probabilities = augment.make_pipeline(Augment(0.5, "own", "noise"))
     result = jax.jit(augment.augment, static_argnums=0)(
         plan, probabilities, KEYS, augment.Faces(images, masks=masks), np.ones(4000, bool), None
     )

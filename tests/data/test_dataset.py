@@ -1,3 +1,4 @@
+import dataclasses
 import pickle
 import shutil
 import struct
@@ -12,7 +13,7 @@ import pytest
 
 from hairjax.data import open_dataset
 from hairjax.data.layout import write_description
-from hairjax.data.side_files import NO_MASK
+from hairjax.data.side_files import NO_MASK, SideFile
 from tests.data.helpers import png, put, reds, refused
 
 
@@ -115,7 +116,12 @@ def test_a_saved_subset_finds_its_dataset_from_anywhere(folder, tmp_path, name):
     np.save(cache / "landmarks.npy", np.load(folder / "landmarks.npy")[::-1])
     (folder / "landmarks.npy").unlink()
     dataset = open_dataset(rewrite(folder, lambda table: table[::-1]))
-    subset = dataset.select([4, 0, 2]).with_side_files(cache)
+    elsewhere = {
+        "landmarks": SideFile("landmarks", cache / "landmarks.npy", np.arange(len(dataset)))
+    }
+    subset = dataclasses.replace(dataset, side_files=dataset.side_files | elsewhere).select(
+        [4, 0, 2]
+    )
     subset.save_manifest(tmp_path / "here" / name)
     reopened = open_dataset((tmp_path / "here" / name).rename(tmp_path / name))
     assert_holds(reopened, [1, 5, 3])
@@ -164,7 +170,7 @@ def test_bad_images_are_named(folder, monkeypatch):
     huge = jpeg.replace(struct.pack(">BHH", 8, 112, 112), struct.pack(">BHH", 8, 30000, 30000))
     for content, message in [
         (png(0, size=250), "is 250×250 pixels"),
-        (huge, "declares a huge size"),
+        (huge, "is over 150 megapixels"),
         (jpeg[: len(jpeg) // 2], "is damaged"),
         (b"", "is damaged"),
     ]:

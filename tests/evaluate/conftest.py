@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from hairjax.data import open_dataset, write_synthetic
-from hairjax.inference import Model
+from hairjax.inference import Matcher
 
 
 class Pixels:
@@ -13,7 +13,7 @@ class Pixels:
     def __init__(self, seed=0, **fields):
         self.weights = np.random.default_rng(seed).normal(size=(14 * 14 * 3, 24))
         self.images = 0
-        self.model = Model("pixels", "a projection", f"{seed:064x}"[::-1], self.forward, **fields)
+        self.model = Matcher("pixels", "a projection", f"{seed:064x}"[::-1], self.forward, **fields)
 
     def forward(self, images):
         self.images += len(images)
@@ -42,5 +42,4 @@ def editable(drawn, tmp_path):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Figures take most of a small audit's time, and test_report.py covers them."""
-    monkeypatch.setattr("hairjax.report.audit.writing._draw_scores", lambda *_: {})
-    monkeypatch.setattr("hairjax.report.audit.writing.draw_faces", lambda *_: {})
+    monkeypatch.setattr("hairjax.audit.page.draw", lambda *_: {})

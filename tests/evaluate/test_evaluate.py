@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hairjax import HairjaxError, cli, files, open_dataset, scoring
-from hairjax.data.pairs import Pairs
-from hairjax.workflows.evaluate import evaluate
+from hairjax import HairjaxError, audit, cli, files, open_dataset, scoring
+from hairjax.audit import folder
+from hairjax.data.pairs import ListedPairs
+from hairjax.notes import warning
+from hairjax.workflows.evaluate import evaluate, run_audit
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 SAMPLE = Path(__file__).with_name("format-1")
@@ -36,7 +38,8 @@ def test_where_selects_from_embeddings_in_manifest_order(drawn, tmp_path):
         pd.testing.assert_frame_equal(written[numbers.columns], numbers)
     assert "synthetic" in result.summary()
     gaps = re.findall(r"gap +([\d.]+)", result.summary())
-    assert gaps == [f"{gap:.2f}" for gap in scoring.widest_gaps(result.dprime)]
+    typed = result.dprime.query("pair != 'all'").groupby("group")["dprime"]
+    assert gaps == [f"{gap:.2f}" for gap in typed.max() - typed.min()]
 
 
 def test_a_reordered_table_needs_the_order_stated(drawn, editable, tmp_path):
@@ -81,8 +84,8 @@ def test_copies_of_an_image_are_left_out(editable, tmp_path):
     shutil.copy(paths[8], paths[20])
     result = evaluate(editable, embeddings=[editable / "E.npy"], out=tmp_path / "out")
     assert_audits(result, editable, ~np.isin(np.arange(128), [2, 8, 20]))
-    assert "1 image byte-identical to another of the same subject" in result.summary()
-    assert "2 images byte-identical to one of another subject" in result.summary()
+    assert "1 image(s) byte-identical to another of the same subject" in result.summary()
+    assert "2 image(s) byte-identical to one of another subject" in result.summary()
 
 
 def test_embeddings_without_their_images(editable, tmp_path):
@@ -90,7 +93,7 @@ def test_embeddings_without_their_images(editable, tmp_path):
     embeddings = np.load(editable / "E.npy")
     embeddings[1] = embeddings[0]
     result = evaluate(editable, embeddings={"E": embeddings}, out=tmp_path / "out")
-    assert "E has 1 embedding identical to another" in result.summary()
+    assert "E has 1 embedding(s) identical to another" in result.summary()
 
 
 @pytest.mark.parametrize(
@@ -99,7 +102,10 @@ def test_embeddings_without_their_images(editable, tmp_path):
 def test_subjects_seen_in_training(editable, pixels, tmp_path, name, words):
     table = manifest_of(editable).replace({"subject": {"toon0-0003": name}})
     table.to_csv(editable / "manifest.csv", index=False)
-    model = pixels(trained_subjects=frozenset([name, "other"]), notes=("Unfinished.",)).model
+    model = pixels(
+        trained_subjects=frozenset([name, "other"]),
+        notes=(warning("test", "{model}: Unfinished."),),
+    ).model
     result = evaluate(editable, models=[model], out=tmp_path / "out", dprime_only=True)
     for said in (result.summary(), (tmp_path / "out/report.html").read_text()):
         assert words in said
@@ -111,7 +117,7 @@ def test_out_loses_nothing_but_an_earlier_audit(drawn, tmp_path, monkeypatch):
         return evaluate(drawn, embeddings=[drawn / "E.npy"], out=tmp_path, **options)
 
     (tmp_path / "rates.csv").write_text("mine")
-    with pytest.raises(HairjaxError, match=r"rates\.csv exists and is not from a hairjax audit"):
+    with pytest.raises(HairjaxError, match=r"rates\.csv is not from this command"):
         run()
     (tmp_path / "rates.csv").rename(tmp_path / "notes.txt")
     run()
@@ -123,7 +129,7 @@ def test_out_loses_nothing_but_an_earlier_audit(drawn, tmp_path, monkeypatch):
 
     before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr("hairjax.report.audit.writing.write_page", full_disk)
+        patch.setattr("hairjax.audit.page.fill_template", full_disk)
         run(threshold=0.5)
     assert {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()} == before
 
@@ -194,8 +200,13 @@ def test_bad_input_is_one_line(editable, monkeypatch, capsys, flags, words):
 def test_only_the_same_audit_replaces_a_default_folder(drawn, pixels, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     first, same, other, stricter = pixels(), pixels(), pixels(seed=1), pixels()
-    outs = [evaluate(drawn, models=[m.model], dprime_only=True).out for m in (first, same, other)]
-    outs.append(evaluate(drawn, models=[stricter.model], fmr=0.01).out)
+
+    def default_audit(matcher, **flags):
+        inputs = audit.open_inputs(drawn, audit.AuditOptions(models=[matcher.model], **flags))
+        return run_audit(inputs, *folder.default_folder(inputs)).out
+
+    outs = [default_audit(matcher, dprime_only=True) for matcher in (first, same, other)]
+    outs.append(default_audit(stricter, fmr=0.01))
     assert outs[0] == outs[1]
     assert len(set(outs)) == 3
     assert (same.images, other.images, stricter.images) == (0, 2 * 128, 0)
@@ -210,6 +221,8 @@ def test_labels_that_differ_only_in_case_are_refused(editable, tmp_path):
 
 def test_a_list_of_only_genuine_pairs_is_flagged(drawn, tmp_path):
     first = np.arange(0, 128, 4)
-    dataset = dataclasses.replace(open_dataset(drawn), pairs=Pairs(first, first + 1, first >= 0))
+    dataset = dataclasses.replace(
+        open_dataset(drawn), pairs=ListedPairs(first, first + 1, first >= 0)
+    )
     result = evaluate(dataset, embeddings=[drawn / "E.npy"], dprime_only=True, out=tmp_path)
     assert "The listed pairs are all genuine" in result.summary()

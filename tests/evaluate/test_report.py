@@ -75,7 +75,7 @@ def test_embeddings_of_unaligned_photos_get_no_mean_faces(editable, tmp_path):
 
 
 def test_formats():
-    table = text.Table(["Pair", "d′"], [["[a|b]\x1b", text.scientific(3.66e-4)]])
+    table = text.TextTable(["Pair", "d′"], [["[a|b]\x1b", text.scientific(3.66e-4)]])
     assert table.plain().splitlines()[1] == "[a|b]   3.7×10⁻⁴"
     assert r"{[}a\textbar{}b{]}  & 3.7$\times$10$^{-4}$ \\" in table.latex()
     assert r"| \[a\|b\]  |" in table.markdown()

@@ -5,8 +5,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from hairjax.inference.model import backbone_forward
-from hairjax.inference.published import architecture_from_state_dict, variables_from_state_dict
+from hairjax.inference.network import backbone_forward
+from hairjax.inference.published.state_dict import (
+    architecture_from_state_dict,
+    variables_from_state_dict,
+)
 from hairjax.models.backbone import BLOCKS_BY_DEPTH, Architecture, Backbone, initial_variables
 from hairjax.models.convolution import convolve
 from hairjax.models.layers import BatchNorm
@@ -31,7 +34,7 @@ def test_embeddings_match_the_original(shared, network):
     reference = np.load(shared / "reference/embeddings.npz")
     tensors = runpy.run_path(shared / "reference/seeded_weights.py")["seeded_state_dict"](network)
     forward = backbone_forward(
-        architecture_from_state_dict(tensors), variables_from_state_dict(tensors, "bgr")
+        Backbone(architecture_from_state_dict(tensors)), variables_from_state_dict(tensors, "bgr")
     )
     assert relative_error(forward(reference["images"]), reference[network]) < 1e-4
 
@@ -42,7 +45,9 @@ def test_batches_embedded_at_once_keep_their_order_and_values():
     variables = initial_variables(architecture, rng)
     images = rng.randint(0, 256, (27, 112, 112, 3), np.uint8)
     expected = jax.jit(Backbone(architecture).apply)(variables, images)
-    assert relative_error(backbone_forward(architecture, variables)(images), expected) < 1e-5
+    assert (
+        relative_error(backbone_forward(Backbone(architecture), variables)(images), expected) < 1e-5
+    )
 
 
 def test_initial_weights_follow_adaface():

@@ -1,7 +1,7 @@
 import pooch
 import pytest
 
-from hairjax.workflows.prepare import inputs
+from hairjax.annotate import inputs
 from tests.prepare.fakes import ColourModel
 
 

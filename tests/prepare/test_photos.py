@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hairjax.annotate import alignment, photos
+from hairjax.annotate import alignment
 from hairjax.annotate.photos import decode_photo
+from hairjax.data.images import MAX_PIXELS
 from hairjax.errors import HairjaxError
 
 GREY = np.add.outer(4 * np.arange(32), 2 * np.arange(48)).astype(np.uint8)
@@ -52,7 +53,7 @@ def test_pixels_hidden_by_transparency_stay_hidden():
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("side", [13_000, 100_000])
 def test_too_many_pixels_are_refused_from_the_header(side):
-    assert side**2 > photos.MAX_PIXELS
+    assert side**2 > MAX_PIXELS
     with pytest.raises(HairjaxError, match="big is over 150 megapixels"):
         decode_photo(b"P5 %d %d 255\n" % (side, side), "big")
 

@@ -162,7 +162,7 @@ def test_nothing_of_the_users_is_overwritten(source, out, tmp_path):
     for inside in (source, source / "out", tmp_path / "link/out"):
         with pytest.raises(HairjaxError, match="in the source"):
             prepare(source, inside)
-    with pytest.raises(HairjaxError, match="holds other files"):
+    with pytest.raises(HairjaxError, match="is not from this command"):
         prepare(source, tmp_path)
     with exclusive(out), pytest.raises(HairjaxError, match="in use"):
         prepare(source, out)
@@ -213,7 +213,8 @@ def test_a_full_disk_at_any_point_is_reported_and_resumed(
 STOPPED_RUN = """
 import os, sys
 from hairjax.annotate import parts
-from hairjax.workflows.prepare import inputs, prepare
+from hairjax import prepare
+from hairjax.annotate import inputs
 from tests.prepare.fakes import ColourModel
 
 class Stopping(ColourModel):

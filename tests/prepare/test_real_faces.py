@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from hairjax.annotate.cached_landmarks import ensure_landmarks
 from hairjax.annotate.faces import FaceFinder
 from hairjax.data import open_dataset
-from hairjax.workflows.prepare import Options, ensure_landmarks, prepare
+from hairjax.workflows.prepare import Options, prepare
 
 pytestmark = pytest.mark.usefixtures("helpers", "model")
 

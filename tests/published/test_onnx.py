@@ -3,7 +3,7 @@ import pytest
 
 from hairjax import load_model
 from hairjax.errors import HairjaxError
-from hairjax.inference.published import onnx_embedder
+from hairjax.inference.published.onnx_file import onnx_embedder
 
 onnx = pytest.importorskip("onnx")
 

@@ -14,7 +14,8 @@ import pytest
 import safetensors.numpy
 
 from hairjax.errors import HairjaxError
-from hairjax.inference.published import read_weights, torch_file
+from hairjax.inference.published import torch_file
+from hairjax.inference.published.weights import read_weights
 from hairjax.models.backbone import Backbone
 
 SAMPLES = Path(__file__).with_name("samples")

@@ -119,8 +119,8 @@ def test_women_count_only_in_all():
     result = scoring.audit(*faces.arrays, sex=sex, dprime_only=True)
     faces.hair[sex == "F"] = ""
     assert_matches_brute_force(faces, 1e-5, result.dprime)
-    assert f"{(sex == 'F').sum()} images of women" in result.notes[0]
-    assert f"{(sex == '').sum()} of unknown sex" in result.notes[0]
+    assert f"{(sex == 'F').sum()} images of women" in str(result.notes[0])
+    assert f"{(sex == '').sum()} of unknown sex" in str(result.notes[0])
 
 
 def test_any_attribute():

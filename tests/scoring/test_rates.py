@@ -116,7 +116,7 @@ def test_a_small_set_lowers_the_demand():
     result = scoring.audit(*sample(5, groups=1).arrays)
     assert result.rates["false_matches"].iloc[-1] == 30
     assert result.target_fmr == 30 / result.rates["n_impostor"].iloc[-1]
-    assert "the lowest that they support" in result.notes[0]
+    assert "the lowest that they support" in str(result.notes[0])
 
 
 def test_no_errors_give_an_interval_from_the_subjects_and_no_ratio():

@@ -6,8 +6,9 @@ import pytest
 from hairjax.cli import main
 from hairjax.config import Config
 from hairjax.errors import HairjaxError
+from hairjax.runs.identity import run_name
 from hairjax.studies import Figure, Row, Study, Table, paper
-from hairjax.studies.plan import plan_study, run_name
+from hairjax.studies.plan import plan_study
 from hairjax.studies.published import published_values
 
 CASIA = Config()
@@ -46,7 +47,7 @@ def test_someone_elses_files_are_not_replaced(tmp_path, capsys):
     (tmp_path / "plan.csv").write_text("mine")
     with pytest.raises(SystemExit):
         dry_run(tmp_path, "table2")
-    assert "not from a study" in capsys.readouterr().err
+    assert "plan.csv is not from this command" in capsys.readouterr().err
     assert (tmp_path / "plan.csv").read_text() == "mine"
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 from hairjax.errors import HairjaxError
-from hairjax.report.study.writing import text_summary
 from hairjax.scoring import Estimate
 from hairjax.studies import Figure, Row, Study, Table, paper
+from hairjax.studies.report.writing import text_summary
 from hairjax.studies.store import TEST_SET, Outcome, Slot
 from hairjax.workflows.study import plan_study, report_study
 
@@ -100,7 +100,7 @@ def test_a_stored_result_of_version_1_opens_and_a_newer_one_is_refused(tmp_path)
     (results / "jackknife.parquet").write_bytes(b"PAR1")
     with pytest.raises(HairjaxError, match="is damaged: delete it"):
         report_study(plan, tmp_path)
-    (results / "result.json").write_text(json.dumps({"format_version": 2}))
+    (results / "result.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(HairjaxError, match="upgrade hairjax"):
         report_study(plan, tmp_path)
 

@@ -13,12 +13,12 @@ import pytest
 import submitit  # Imported within a test, its logging set-up would close pytest's captured stderr.
 
 from hairjax.cli import main
-from hairjax.cli.configs import read_config
+from hairjax.config_files import read_config
 from hairjax.data import write_synthetic
 from hairjax.studies import Study
+from hairjax.studies.inputs import prepare_tasks
 from hairjax.studies.store import Slot
-from hairjax.workflows.study import plan_study
-from hairjax.workflows.study.inputs import prepare_tasks
+from hairjax.workflows.study import perform, plan_study
 
 CONFIG = """
 from hairjax.config import Augment, Config, Data, Design, Eval, Model, Optim
@@ -148,7 +148,7 @@ def test_other_training_images_are_refused_and_nothing_is_lost(launch, capsys):
     other = write_synthetic(launch.folder / "other", subjects=24, images_per_subject=4, seed=1)
     launch.paths["faces"] = other
     assert launch() == 2
-    assert "was trained on a different training set" in capsys.readouterr().err
+    assert "was trained on a different dataset" in capsys.readouterr().err
     assert launch.written("results/*/*") == before
 
 
@@ -168,7 +168,7 @@ def test_another_test_set_is_audited_without_training_and_so_is_a_checkpoint(lau
 
 def test_a_run_that_another_launch_holds_is_left_alone(launch):
     plan = plan_study(read_config(launch.config, Study), paths=launch.paths)
-    task = prepare_tasks(plan, launch.workdir)[0]
+    task = prepare_tasks(plan, launch.workdir, perform)[0]
     task.slot.reopen()
     with Slot(launch.workdir, task.run.name).claim():
         assert task.is_taken

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from hairjax import files
+from hairjax import HairjaxError, files
 from hairjax.studies.workers import run_locally
 
 
@@ -26,12 +26,12 @@ class Traced:
 
     @property
     def is_taken(self):
-        with contextlib.suppress(files.FolderInUseError), files.exclusive(self.folder):
+        with contextlib.suppress(HairjaxError), files.exclusive(self.folder):
             return False
         return True
 
     def attempt(self, heading):
-        with contextlib.suppress(files.FolderInUseError), files.exclusive(self.folder):
+        with contextlib.suppress(HairjaxError), files.exclusive(self.folder):
             if self.is_pending:
                 getattr(self, self.act)()
 

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 import hairjax
-from hairjax.cli import configs, main
+from hairjax.cli import main
 from hairjax.config import Config, check
+from hairjax.config_files import read_config
 
 
 @pytest.fixture
@@ -98,7 +99,7 @@ def test_an_absent_default_test_set_is_skipped_with_a_note(train, unbroken, caps
 
 @pytest.mark.parametrize("name", ["demo", "casia", "casia_aug", "lfw_small", "balanced"])
 def test_shipped_configs_are_valid_and_found_by_name(name, capsys):
-    check(configs.read_config(configs.find_config(name), Config))
+    check(read_config(name, Config))
     with pytest.raises(SystemExit) as stop:
         main(["train", "--config", name, "--help"])
     assert stop.value.code == 0

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 import hairjax
-from hairjax.config import Augment
+from hairjax.config import Augment, Config
 from hairjax.training import examples, loader
 
 
 @pytest.fixture(scope="module")
 def source(faces):
     dataset = hairjax.open_dataset(faces)
-    return examples.make_examples(dataset, examples.number_subjects(dataset)[0], Augment(0.5))
+    return examples.make_examples(
+        dataset, examples.number_subjects(dataset)[0], Config(augment=Augment(0.5))
+    )
 
 
 def test_each_epoch_is_a_new_shuffle_with_no_image_twice():

@@ -17,10 +17,11 @@ from tensorboardX.proto.event_pb2 import Event
 
 import hairjax
 from hairjax import files
-from hairjax.config import Config, recipe
+from hairjax.config import Config
 from hairjax.inference import load_weights
 from hairjax.runs.checkpoints import Checkpoints
 from hairjax.runs.folder import read_record
+from hairjax.runs.identity import recipe
 from hairjax.training import loop
 
 
@@ -60,9 +61,31 @@ def test_a_run_logs_every_step_and_saves_a_preview(unbroken):
     assert {"loss", "augment_rate"} < {value.tag for value in events[-1].summary.value}
 
 
+def test_a_whole_run_learns_to_tell_its_people_apart(train, faces, tmp_path):
+    def separation(workdir, rate):
+        train(
+            workdir,
+            "--optim.steps",
+            240,
+            "--optim.learning_rate",
+            rate,
+            "--run.checkpoint_every",
+            240,
+        )
+        people = hairjax.open_dataset(faces).where("split=train")
+        embeddings = hairjax.load_model(workdir).embed(people.images(range(len(people))))
+        return hairjax.scoring.dprime(embeddings, people.manifest["subject"], None)["dprime"].iloc[
+            -1
+        ]
+
+    assert separation(tmp_path / "trained", 0.02) > separation(tmp_path / "still", 0) + 1
+    loss = metrics(tmp_path / "trained")["loss"]
+    assert loss[-20:].mean() < 0.6 * loss[:20].mean()
+
+
 def test_a_resumed_run_equals_an_unbroken_one(train, unbroken, tmp_path):
     train(tmp_path, "--run.stop_after", 3)
-    assert "unfinished" in hairjax.load_model(tmp_path).notes[0]
+    assert hairjax.load_model(tmp_path).notes[0].kind == "unfinished_run"
     train(tmp_path, "--run.stop_after", 7)
     with (tmp_path / "metrics.csv").open("a") as log:
         log.write("8,2,1.0,0,0,0,0,0,0,0\n9,2,1.")  # As a kill after the checkpoint leaves it.
@@ -88,6 +111,8 @@ def test_four_devices_equal_one_and_their_checkpoint_restores_on_one(
     found, expected = (load_weights(run).variables for run in (four, one))
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), found, expected)
     np.testing.assert_allclose(metrics(train(four)), metrics(unbroken), rtol=1e-4)
+    found, expected = (load_weights(run).variables for run in (four, unbroken))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), found, expected)
 
 
 def test_sigterm_saves_and_a_kill_loses_only_unsaved_steps(launch, train, tmp_path):
@@ -163,7 +188,7 @@ def test_a_workdir_of_another_config_or_dataset_is_left_alone(
     assert contents(unbroken) == before
 
     (tmp_path / "metrics.csv").write_text("mine")
-    assert "holds metrics.csv but no run.json" in refusal(tmp_path)
+    assert "metrics.csv is not from this command" in refusal(tmp_path)
 
 
 def test_two_runs_cannot_share_a_workdir(refusal, tmp_path):

@@ -1,6 +1,7 @@
 """Storing, loading and running the facial-hair network."""
 
 import dataclasses
+import functools
 import hashlib
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +14,10 @@ import safetensors.numpy
 from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Array, Bool, Float32, UInt8
 
-from hairjax.annotate.hair.network import SIZE, HairNetwork
+from hairjax.annotate.hair.network import HairNetwork
+from hairjax.crops import CROP, as_crops, map_batches
 from hairjax.errors import HairjaxError
-from hairjax.files import atomic
+from hairjax.files import atomic, refuse_newer
 
 BUILT_IN = Path(__file__).with_name("weights.safetensors")
 FORMAT_VERSION = 1
@@ -57,22 +59,9 @@ class HairModel:
 
     def predict(self, images: UInt8[np.ndarray, "n 112 112 3"]) -> HairPrediction:
         """Annotate aligned RGB faces. A face that is CS by the paper's rule has an empty mask."""
-        images = np.asarray(images)
-        if images.dtype != np.uint8 or images.shape[1:] != (SIZE, SIZE, 3):
-            raise HairjaxError(
-                f"images is {images.dtype} of shape {images.shape}: "
-                f"pass aligned RGB faces as uint8 of shape (n, {SIZE}, {SIZE}, 3)"
-            )
-        probabilities = np.empty((4, len(images)), np.float32)
-        masks = np.empty((len(images), SIZE, SIZE), bool)
-        for start in range(0, len(images), _BATCH):
-            rows = slice(start, start + _BATCH)
-            count = len(images[rows])
-            padded = np.pad(images[rows], [(0, _BATCH - count), (0, 0), (0, 0), (0, 0)])
-            found, mask = jax.device_get(_predict(self.variables, padded))
-            probabilities[:, rows], masks[rows] = found[:count].T, mask[:count]
-        no_beard, no_mustache, shadow, male = probabilities
-        return HairPrediction(no_beard, no_mustache, shadow, male, masks)
+        predict = functools.partial(_predict, self.variables)
+        probabilities, masks = map_batches(predict, as_crops(images), size=_BATCH)
+        return HairPrediction._make((*probabilities.T, masks))
 
 
 def save_hair_model(path: Path, variables: Variables) -> None:
@@ -99,11 +88,7 @@ def load_hair_model(path: str | Path | None = None) -> HairModel:
             tensors = {name: file.get_tensor(name).astype(np.float32) for name in file.keys()}  # noqa: SIM118
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError):
         raise unusable from None
-    if version > FORMAT_VERSION:
-        raise HairjaxError(
-            f"{path} has format version {version}, and this hairjax reads up to "
-            f"{FORMAT_VERSION}: upgrade hairjax"
-        )
+    refuse_newer(path, version, FORMAT_VERSION)
     shapes = {name: tensor.shape for name, tensor in tensors.items()}
     if shapes != variable_shapes() or not all(np.isfinite(t).all() for t in tensors.values()):
         raise unusable
@@ -114,6 +99,6 @@ def load_hair_model(path: str | Path | None = None) -> HairModel:
 def variable_shapes() -> dict[str, tuple[int, ...]]:
     """The name and shape of every tensor in a model file."""
     variables = jax.eval_shape(
-        lambda: HairNetwork().init(jax.random.key(0), jnp.zeros((1, SIZE, SIZE, 3)))
+        lambda: HairNetwork().init(jax.random.key(0), jnp.zeros((1, CROP, CROP, 3)))
     )
     return {name: value.shape for name, value in flatten_dict(variables, sep="/").items()}

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from hairjax.crops import CROP
 from hairjax.models.layers import BatchNorm, Conv
 
-SIZE = 112
 ATTRIBUTES = ("no_beard", "no_mustache", "shadow", "male")
 
 
@@ -67,5 +67,5 @@ class HairNetwork(nn.Module):
         summary = jnp.hstack([region.mean((1, 2)) for region in regions])
         return Outputs(
             attribute_logits=nn.Dense(len(ATTRIBUTES), name="attributes")(summary),
-            mask_logits=jax.image.resize(mask, (len(mask), SIZE, SIZE), "bilinear"),
+            mask_logits=jax.image.resize(mask, (len(mask), CROP, CROP), "bilinear"),
         )

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hairjax.data.pairs import Pairs
+from hairjax.data.pairs import ListedPairs
 from hairjax.data.pickles import NUMPY_NAMES, load_pickle
 from hairjax.data.sources.listing import Listing
 from hairjax.data.text import brief
@@ -59,7 +59,7 @@ def list_verification_set(path: Path) -> Listing:
     first_seen: dict[bytes, int] = {}
     originals = [first_seen.setdefault(image, key) for key, image in enumerate(file.images)]
     keys, positions = np.unique(originals, return_inverse=True)
-    pairs = Pairs(positions[0::2], positions[1::2], file.same)
+    pairs = ListedPairs(positions[0::2], positions[1::2], file.same)
     links = (pairs.first[pairs.same], pairs.second[pairs.same])
     graph = coo_array((np.ones(len(links[0])), links), shape=(len(keys), len(keys)))
     _, people = csgraph.connected_components(graph, directed=False)

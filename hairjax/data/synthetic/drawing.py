@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 
-from hairjax.data.images import CROP
+from hairjax.crops import CROP
 from hairjax.data.synthetic.people import Color, Person, landmarks_of
 
 Style = Literal["shaven", "beard", "mustache", "stubble"]

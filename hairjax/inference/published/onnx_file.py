@@ -1,21 +1,19 @@
 """Running any ONNX matcher, for evaluation."""
 
+import functools
 import hashlib
 import operator
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
-from jaxtyping import Float32, UInt8
 
+from hairjax.crops import CROP, map_batches
 from hairjax.errors import HairjaxError
+from hairjax.inference.matcher import Forward
 from hairjax.inference.published.state_dict import Color
-from hairjax.models.backbone import IMAGE_SIZE
-
-Embedder = Callable[[UInt8[np.ndarray, "n 112 112 3"]], Float32[np.ndarray, "n d"]]
 
 _BATCH_SIZE = 32
 _INPUT_TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
@@ -28,7 +26,7 @@ _ARITHMETIC = {
 }
 
 
-def onnx_embedder(path: str | Path, color: Color | None) -> tuple[Embedder, str]:
+def onnx_embedder(path: str | Path, color: Color | None) -> tuple[Forward, str]:
     """A function from RGB faces to the graph's first output, and one line that describes it."""
     if not Path(path).is_file():
         raise HairjaxError(f"{path} does not exist: check the path")
@@ -48,15 +46,12 @@ def onnx_embedder(path: str | Path, color: Color | None) -> tuple[Embedder, str]
             f"{path} takes {', '.join(f'{x.type} {x.shape}' for x in session.get_inputs())}: "
             "export a matcher whose only input is a batch of square three-channel images"
         )
-    side, batch_size = sides.pop() or IMAGE_SIZE, shape[0] or _BATCH_SIZE
+    side, batch_size = sides.pop() or CROP, shape[0] or _BATCH_SIZE
     low, high = (0, 255) if dtype == np.uint8 else _input_range(graph, entry.name)
 
     def embed_batch(images: np.ndarray) -> np.ndarray:
-        count = len(images)
-        if side != IMAGE_SIZE:
+        if side != CROP:
             images = np.stack([cv2.resize(image, (side, side)) for image in images])
-        if shape[0]:
-            images = np.resize(images, (batch_size, *images.shape[1:]))
         images = images[..., ::-1] if color == "bgr" else images
         images = images.transpose(0, 3, 1, 2) if channels_first else images
         batch = (images * np.float32((high - low) / 255) + low).astype(dtype, order="C")
@@ -64,15 +59,10 @@ def onnx_embedder(path: str | Path, color: Color | None) -> tuple[Embedder, str]
             outputs = session.run(None, {entry.name: batch})
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             raise HairjaxError(f"{path} failed to run ({error}): export it again") from error
-        return _raw_embeddings([np.reshape(x, (len(batch), -1)) for x in outputs[:2]])[:count]
+        return _raw_embeddings([np.reshape(x, (len(batch), -1)) for x in outputs[:2]])
 
-    width = embed_batch(np.zeros((1, IMAGE_SIZE, IMAGE_SIZE, 3), np.uint8)).shape[1]
-
-    def embed(images: UInt8[np.ndarray, "n 112 112 3"]) -> Float32[np.ndarray, "n d"]:
-        embeddings = np.empty((len(images), width), np.float32)
-        for start in range(0, len(images), batch_size):
-            embeddings[start : start + batch_size] = embed_batch(images[start : start + batch_size])
-        return embeddings
+    embed = functools.partial(map_batches, embed_batch, size=batch_size, pad=bool(shape[0]))
+    embed(np.zeros((1, CROP, CROP, 3), np.uint8))  # A graph that cannot run is refused at once.
 
     description = f"ONNX matcher, {side}×{side} {color.upper()} input in [{low}, {high}]"
     if has_outside_weights:  # Two models can then have one `.onnx`, and only this tells them apart.

@@ -6,7 +6,6 @@ import io
 import math
 import zipfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import IO, Any
 
 import jax.numpy as jnp
@@ -104,11 +103,11 @@ class Tensor:
         )
 
 
-def read_state_dict(file: IO[bytes], path: Path) -> dict[str, Tensor]:
+def read_state_dict(file: IO[bytes]) -> dict[str, Tensor]:
     """The named tensors of a checkpoint. They can be converted for as long as `file` is open."""
     is_zip = file.read(2) == b"PK"
     file.seek(0)
-    content = _read_zip(file, path) if is_zip else _read_stream(file, path)
+    content = _read_zip(file) if is_zip else _read_stream(file)
     if not isinstance(content, dict):
         raise HairjaxError("it holds no state dict: save `model.state_dict()`")
     nested = (content[key] for key in _STATE_DICT_KEYS if isinstance(content.get(key), dict))
@@ -119,7 +118,7 @@ def read_state_dict(file: IO[bytes], path: Path) -> dict[str, Tensor]:
     }
 
 
-def _read_zip(file: IO[bytes], path: Path) -> Any:
+def _read_zip(file: IO[bytes]) -> Any:
     """PyTorch's format since 1.6: `data.pkl`, and one member under `data/` per storage."""
     archive = zipfile.ZipFile(file)
     root = archive.namelist()[0].split("/")[0]
@@ -137,10 +136,10 @@ def _read_zip(file: IO[bytes], path: Path) -> Any:
     index = read("data.pkl", MAX_PICKLE_BYTES + 1)
     if len(index) > MAX_PICKLE_BYTES:
         raise HairjaxError("its index exceeds 64 MiB: save the backbone's state dict alone")
-    return _unpickle(io.BytesIO(index), path, storage)
+    return _unpickle(io.BytesIO(index), storage)
 
 
-def _read_stream(file: IO[bytes], path: Path) -> Any:
+def _read_stream(file: IO[bytes]) -> Any:
     """The older format: five pickles, then each storage's element count and bytes."""
     storages: dict[str, _Storage] = {}
     starts: dict[str, int] = {}
@@ -155,9 +154,9 @@ def _read_stream(file: IO[bytes], path: Path) -> Any:
             raise HairjaxError("it was saved by PyTorch before 0.4: save it again with a later one")
         return storages.setdefault(key, _Storage(dtype, _natural(count), lambda n: read(key, n)))
 
-    if _unpickle(file, path, storage) != _LEGACY_MAGIC:
+    if _unpickle(file, storage) != _LEGACY_MAGIC:
         raise HairjaxError("it is a pickle, but not PyTorch's: give a file from `torch.save`")
-    _version, _system, content, keys = (_unpickle(file, path, storage) for _ in range(4))
+    _version, _system, content, keys = (_unpickle(file, storage) for _ in range(4))
     end = file.tell()
     for key in keys:
         starts[key] = end + 8
@@ -167,7 +166,7 @@ def _read_stream(file: IO[bytes], path: Path) -> Any:
     return content
 
 
-def _unpickle(file: IO[bytes], path: Path, storage: Callable[[Any], _Storage]) -> Any:
+def _unpickle(file: IO[bytes], storage: Callable[[Any], _Storage]) -> Any:
     allowed = {
         "collections.OrderedDict": collections.OrderedDict,
         "torch._utils._rebuild_tensor_v2": _tensor,
@@ -177,7 +176,7 @@ def _unpickle(file: IO[bytes], path: Path, storage: Callable[[Any], _Storage]) -
         **NUMPY_NAMES,
     }
     # Latin-1 reads whatever strings Python 2 wrote.
-    return load_pickle(file, str(path), allowed, persistent_load=storage, encoding="latin-1")
+    return load_pickle(file, "it", allowed, persistent_load=storage, encoding="latin-1")
 
 
 def _tensor(storage: _Storage, offset: int, shape: Any, strides: Any, *_: Any) -> Tensor:

@@ -35,9 +35,12 @@ _DAMAGE = (
 
 
 class Weights(NamedTuple):
-    """A backbone that takes RGB, and one line on what it was read from."""
+    """A backbone that takes RGB, and one line on what it was read from.
 
-    architecture: Architecture
+    A run with a user's own backbone has no `architecture`.
+    """
+
+    architecture: Architecture | None
     variables: dict[str, Any]
     description: str
 
@@ -57,13 +60,12 @@ def read_weights(source: str | Path, color: Color | None = None) -> Weights:
         file.seek(0)
         try:
             tensors = safetensors.numpy.load_file(path) if is_safetensors else None
-            state_dict: StateDict = read_state_dict(file, path) if tensors is None else tensors
+            state_dict: StateDict = read_state_dict(file) if tensors is None else tensors
             architecture = architecture_from_state_dict(state_dict)
             color, evidence = _choose_color(color, path, architecture, split_prefix(state_dict)[0])
             variables = variables_from_state_dict(state_dict, color)
         except HairjaxError as error:
-            named = str(error).startswith(str(path))
-            raise error if named else HairjaxError(f"{source}: {error}") from None
+            raise HairjaxError(f"{source}: {error}", error.kind, path=source) from None
         except _DAMAGE as error:
             raise HairjaxError(
                 f"{source} is damaged or is no checkpoint ({type(error).__name__}): "

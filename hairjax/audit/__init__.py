@@ -1,0 +1,7 @@
+"""An audit, as steps: `open_inputs`, `embed`, `score`, `find`, and the result's `save`."""
+
+from hairjax.audit.evaluation import Evaluation
+from hairjax.audit.inputs import AuditOptions, open_inputs
+from hairjax.audit.steps import embed, find, score
+
+__all__ = ["AuditOptions", "Evaluation", "embed", "find", "open_inputs", "score"]

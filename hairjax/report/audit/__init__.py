@@ -1,1 +1,0 @@
-"""What an audit shows: its findings, tables, figures and page."""
