@@ -13,6 +13,7 @@ from hairjax.data import Dataset
 from hairjax.data.text import unreadable
 from hairjax.errors import HairjaxError
 from hairjax.files import atomic, refuse_newer
+from hairjax.inference import journal
 from hairjax.inference.matcher import Embeddings, Matcher, embed_dataset
 
 FORMAT_VERSION = 1
@@ -34,19 +35,29 @@ class Saved(NamedTuple):
 
 
 def embed_unsaved(
-    model: Matcher, dataset: Dataset, flip: bool, folders: Sequence[Path]
+    model: Matcher, dataset: Dataset, flip: bool, reuse: Sequence[Path], out: Path | None = None
 ) -> Embeddings:
-    """`embed_dataset`, reusing what any of `folders` holds."""
-    parts = _saved_in(folders, model.fingerprint, flip) if model.fingerprint else []
+    """`embed_dataset`, reusing what `out` and the folders of `reuse` hold.
+
+    Each block goes into a journal in `out` as it is done, until `save` takes it from there.
+    """
+    folders = [out, *reuse] if out else reuse
+    key = _key(model.fingerprint, flip) if model.fingerprint else None
+    parts: list[Saved | journal.Block] = []
+    if model.fingerprint and key:
+        parts += _saved_in(folders, model.fingerprint, flip)
+        parts += [block for each in folders for block in journal.read(each / FOLDER, key)]
     hashes = dataset.content_hashes
     known = np.concatenate([hashes[:0], *(part.image_hashes for part in parts)])
     is_new = ~np.isin(hashes, known)
     if not is_new.all():
         logger.info(f"{model.name}: reusing the saved embeddings of {(~is_new).sum():,} images")
-    new = [embed_dataset(model, dataset.select(is_new), flip)] if is_new.any() else []
-    pool = np.concatenate([*(part.embeddings for part in parts), *new])
-    distinct, places = np.unique(np.concatenate([known, hashes[is_new]]), return_index=True)
-    return pool[places[np.searchsorted(distinct, hashes)]]
+    new_hashes, values = hashes[is_new], [part.embeddings for part in parts]
+    if is_new.any():
+        on_block = journal.writer(out / FOLDER, key, new_hashes) if out and key else None
+        values.append(embed_dataset(model, dataset.select(is_new), flip, on_block))
+    distinct, places = np.unique(np.concatenate([known, new_hashes]), return_index=True)
+    return np.concatenate(values)[places[np.searchsorted(distinct, hashes)]]
 
 
 def save(saved: Saved, folder: Path) -> None:
@@ -58,6 +69,7 @@ def save(saved: Saved, folder: Path) -> None:
     name = re.sub(r"[^\w-]", "_", saved.name)[:40] + _ending(saved.fingerprint, saved.flip)
     with atomic(folder / FOLDER / name) as scratch:
         np.savez(scratch, format_version=FORMAT_VERSION, **merged._asdict())
+    journal.discard(folder / FOLDER, _key(saved.fingerprint, saved.flip), merged.image_hashes)
 
 
 def load(path: Path) -> np.ndarray | Saved:
@@ -90,6 +102,10 @@ def _saved_in(folders: Sequence[Path], fingerprint: str, flip: bool) -> list[Sav
         if isinstance(saved, Saved) and saved.fingerprint == fingerprint and saved.flip == flip:
             found.append(saved)
     return found
+
+
+def _key(fingerprint: str, flip: bool) -> str:
+    return f"{fingerprint[:32]}{'' if flip else '-no-flip'}"
 
 
 def _ending(fingerprint: str, flip: bool) -> str:

@@ -1,6 +1,9 @@
 """From a run folder or a published file to a `Matcher`."""
 
+import dataclasses
 import hashlib
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,58 +12,131 @@ import jax
 import numpy as np
 
 from hairjax import devices
+from hairjax.crops import CROP
 from hairjax.errors import HairjaxError
-from hairjax.inference.matcher import Matcher
+from hairjax.inference import provenance
+from hairjax.inference.matcher import Matcher, as_matcher
 from hairjax.inference.network import backbone_forward
-from hairjax.inference.published.onnx_file import onnx_embedder
-from hairjax.inference.published.state_dict import Color
+from hairjax.inference.published.feeding import Given, PerModel, given_for_each
+from hairjax.inference.published.onnx_file import open_onnx
 from hairjax.inference.published.weights import Weights, read_weights
 from hairjax.models.backbone import Architecture, Backbone, variable_shapes
 from hairjax.notes import Note, warning
+from hairjax.pixels import Color, Pixels
 from hairjax.runs import folder as runs
 
+logger = logging.getLogger(__name__)
+
 _ANONYMOUS_STEMS = ("model", "backbone")
+_RESIZED = (
+    "{model} takes {side}×{side} images, and was given the 112×112 crop resized. If it was trained "
+    "on another framing, audit its own embeddings with --embeddings."
+)
 
 
 def load_model(
-    path: str | Path, color: Color | None = None, backbone: nn.Module | None = None
+    path: str | Path,
+    color: Color | None = None,
+    pixels: Pixels | None = None,
+    backbone: nn.Module | None = None,
 ) -> Matcher:
     """Open a matcher.
 
     Args:
         path: a run folder, a published checkpoint, an ONNX file or a Hugging Face id.
         color: the channel order that a published model expects, where its file does not tell.
+        pixels: likewise, its range: 0–255, 0–1, ±1, or ImageNet's mean and deviation.
         backbone: the module of a run that was trained with `Custom(backbone=...)`.
     """
-    devices.setup()
-    if _is_onnx(path):
-        forward, description = onnx_embedder(path, color)
-        with Path(path).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256")
-        digest.update(description.encode())
-        return Matcher(_name(path), description, digest.hexdigest(), forward)
+    return _load(path, Given(color, pixels), backbone)
 
-    weights = load_weights(path, color, backbone)
-    forward = backbone_forward(backbone or Backbone(weights.architecture), weights.variables)  # type: ignore[arg-type]
-    folder = _run_folder(path)
-    return Matcher(
-        _name(folder or path),
-        weights.description,
-        fingerprint(weights.variables),
-        forward,
-        frozenset(runs.read_subjects(folder)) if folder else None,
-        _run_notes(folder) if folder else (),
-    )
+
+def load_models(
+    models: Sequence[Any] | Mapping[str, Any], color: PerModel = None, pixels: PerModel = None
+) -> list[Matcher]:
+    """Open paths, matchers and functions, with one `color` and `pixels` for all or one for each."""
+    names = list(models) if isinstance(models, Mapping) else [""] * len(models)
+    sources = models.values() if isinstance(models, Mapping) else models
+    loaded = []
+    for name, model, given in zip(
+        names, sources, given_for_each(names, color, pixels), strict=True
+    ):
+        matcher = _load(model, given) if isinstance(model, str | Path) else as_matcher(model)
+        loaded.append(dataclasses.replace(matcher, name=name or matcher.name))
+        logger.info(f"{loaded[-1].name}: {matcher.description}")
+    return loaded
 
 
 def load_weights(
-    path: str | Path, color: Color | None = None, backbone: nn.Module | None = None
+    path: str | Path,
+    color: Color | None = None,
+    backbone: nn.Module | None = None,
+    pixels: Pixels | None = None,
 ) -> Weights:
     """The backbone of a run or a published checkpoint, as variables for RGB input."""
     if _is_onnx(path):
         raise HairjaxError(f"{path} can be evaluated but not trained: start from its checkpoint")
-    folder = _run_folder(path)
-    weights = read_weights(path, color) if folder is None else _run_weights(folder)
+    return _load_weights(path, Given(color, pixels), backbone)
+
+
+def file_sha256(path: str | Path) -> str:
+    return _digest(Path(path)).hexdigest()
+
+
+def _load(path: str | Path, given: Given, backbone: nn.Module | None = None) -> Matcher:
+    devices.setup()
+    matcher = _load_onnx(Path(path), given) if _is_onnx(path) else _load_flax(path, given, backbone)
+    return dataclasses.replace(matcher, notes=tuple(n.about(matcher.name) for n in matcher.notes))
+
+
+def _load_onnx(path: Path, given: Given) -> Matcher:
+    network, digest = open_onnx(path, given), _digest(path)
+    _log(network.feed.notes, path)
+    origin, notes = provenance.read(network.metadata, path)
+    if network.entry.side != CROP:
+        notes += (warning("resized_input", _RESIZED, side=network.entry.side),)
+    sha256 = digest.hexdigest()
+    digest.update(str(network).encode())  # Saved embeddings are known by these words.
+    return Matcher(
+        _name(path),
+        f"{network} ({network.feed.how}){origin}",
+        digest.hexdigest(),
+        network,
+        notes=network.feed.notes + notes,
+        sha256=sha256,
+        network=network,
+        stride=network.batch_size * network.lanes,
+    )
+
+
+def _load_flax(path: str | Path, given: Given, backbone: nn.Module | None) -> Matcher:
+    weights, folder = _load_weights(path, given, backbone), _run_folder(path)
+    module: Any = backbone or Backbone(weights.architecture)  # type: ignore[arg-type]
+    origin, notes = provenance.read(weights.metadata or {}, Path(path))
+    identity = fingerprint(weights.variables)
+    if (
+        weights.architecture
+        and (pixels := getattr(weights.architecture, "pixels", "signed")) != "signed"
+    ):
+        identity = hashlib.sha256(f"{identity} {pixels}".encode()).hexdigest()
+    return Matcher(
+        _name(folder or path),
+        weights.description + origin,
+        identity,
+        backbone_forward(module, weights.variables),
+        frozenset(runs.read_subjects(folder)) if folder else None,
+        weights.notes + notes,
+        weights.file and file_sha256(weights.file),
+        weights,
+    )
+
+
+def _load_weights(path: str | Path, given: Given, backbone: nn.Module | None) -> Weights:
+    if folder := _run_folder(path):  # What hairjax trained is fed as it was, whatever is given.
+        weights = _run_weights(folder)
+    else:
+        weights = read_weights(path, given)
+        _log(weights.notes, path)
     if backbone is None and weights.architecture is None:
         raise HairjaxError(
             f"{path} has a backbone of your own, and a run folder holds no code: in Python, pass "
@@ -78,14 +154,16 @@ def _run_weights(folder: Path) -> Weights:
         k: tuple(v) if isinstance(v, list) else v for k, v in record.architecture.items()
     }
     architecture = Architecture(**fields) if fields else None
-    if runs.is_finished(folder):
+    file = folder / runs.WEIGHTS if runs.is_finished(folder) else None
+    if file:
         step, variables = record.steps, runs.read_weights(folder)
     else:
         step, variables = _latest_checkpoint(folder)
     name = architecture.name if architecture else "A custom backbone"
     steps = f"{step:,}" if step == record.steps else f"{step:,} of {record.steps:,}"
     description = f"{name}, trained for {steps} steps on {record.images:,} images"
-    return Weights(architecture, variables, description)
+    kinds = ["unfinished_run"] * (not file) + ["synthetic_training"] * record.is_synthetic
+    return Weights(architecture, variables, description, file, provenance.notes(kinds))
 
 
 def fingerprint(variables: dict[str, Any]) -> str:
@@ -106,12 +184,14 @@ def _latest_checkpoint(folder: Path) -> tuple[int, dict[str, Any]]:
     raise HairjaxError(f"{folder} has no checkpoint yet: run its training command again")
 
 
-def _run_notes(folder: Path) -> tuple[Note, ...]:
-    unfinished = "{model} is unfinished: this is its latest checkpoint."
-    notes = [warning("unfinished_run", unfinished)] * (not runs.is_finished(folder))
-    if runs.read_record(folder).is_synthetic:
-        notes.append(warning("synthetic_training", "{model} was trained on synthetic faces."))
-    return tuple(note.about(_name(folder)) for note in notes)
+def _digest(path: Path) -> Any:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256")
+
+
+def _log(notes: tuple[Note, ...], path: str | Path) -> None:
+    for note in notes:
+        logger.warning(note.about(str(path)))
 
 
 def _run_folder(path: str | Path) -> Path | None:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -34,6 +35,9 @@ class Matcher:
         forward: embeds images as they are, with no flip.
         trained_subjects: the people it was trained on, where that is known.
         notes: what a report on it must say, with its name as the field `model`.
+        sha256: that of its file, if it is one file.
+        network: what `export` writes, if it can.
+        stride: `forward` wastes no work on a multiple of this many images.
     """
 
     name: str
@@ -42,6 +46,9 @@ class Matcher:
     forward: Forward = dataclasses.field(repr=False)
     trained_subjects: frozenset[str] | None = dataclasses.field(default=None, repr=False)
     notes: tuple[Note, ...] = ()
+    sha256: str | None = None
+    network: Any = dataclasses.field(default=None, repr=False)
+    stride: int = 1
 
     def embed(self, images: Crops, flip: bool = True) -> Embeddings:
         """Raw embeddings of aligned RGB faces. With `flip`, those of their mirrors are added."""
@@ -76,9 +83,18 @@ def as_matcher(given: Any) -> Matcher:
     return Matcher(name, "a Python function", None, forward)
 
 
-def embed_dataset(model: Any, dataset: Dataset, flip: bool = True) -> Embeddings:
-    """Embed every image, decoding the next block while the model works on this one."""
+def embed_dataset(
+    model: Any,
+    dataset: Dataset,
+    flip: bool = True,
+    on_block: Callable[[np.ndarray, Embeddings], None] | None = None,
+) -> Embeddings:
+    """Embed every image, decoding the next block while the model works on this one.
+
+    `on_block` is given the positions and the embeddings of each block as it is done.
+    """
     model, size = as_matcher(model), 128 if devices.is_cpu() else 1024 * jax.local_device_count()
+    size = math.ceil(size / model.stride) * model.stride
     blocks = np.split(np.arange(len(dataset)), range(size, len(dataset), size))
     progress = tqdm(
         desc=f"Embedding with {model.name}", total=len(dataset), unit=" images", delay=1
@@ -91,5 +107,7 @@ def embed_dataset(model: Any, dataset: Dataset, flip: bool = True) -> Embeddings
             if block is blocks[0]:
                 embeddings = np.empty((len(dataset), values.shape[1]), values.dtype)
             embeddings[block] = values
+            if on_block:
+                on_block(block, values)
             progress.update(len(block))
     return embeddings

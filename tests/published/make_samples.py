@@ -133,6 +133,21 @@ def views_of_one_storage(state_dict):
     }
 
 
+def write_magface():
+    """insightface's layers, with variances small enough for MagFace's epsilon to matter."""
+    torch.manual_seed(1)
+    network = randomized(insightface())
+    for norm in network.modules():
+        if isinstance(norm, nn.BatchNorm1d | nn.BatchNorm2d):
+            norm.eps = 2e-5
+            norm.running_var /= 2**14
+            norm.weight.data /= 2**7
+    state_dict = named(features=named(module=network), fc=nn.Linear(6, 3)).state_dict()
+    torch.save({"epoch": 25, "arch": "iresnet", "state_dict": state_dict}, SAMPLES / "magface.pth")
+    bgr = torch.tensor(np.load(SAMPLES / "expected.npz")["images"]).permute(0, 3, 1, 2).flip(1)
+    np.save(SAMPLES / "magface.npy", network(bgr / 255).detach())
+
+
 def main():
     torch.manual_seed(0)
     SAMPLES.mkdir(exist_ok=True)
@@ -162,3 +177,4 @@ def main():
 
 if __name__ == "__main__":
     main()
+    write_magface()

@@ -1,129 +1,172 @@
 """Running any ONNX matcher, for evaluation."""
 
-import functools
+import dataclasses
 import hashlib
-import operator
 import os
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from hairjax.crops import CROP, map_batches
+from hairjax.crops import CROP, Crops, map_batches
 from hairjax.errors import HairjaxError
-from hairjax.inference.matcher import Forward
-from hairjax.inference.published.state_dict import Color
+from hairjax.inference.published import onnx_graph
+from hairjax.inference.published.feeding import Evidence, Feed, Given, settle, stated_in
+from hairjax.pixels import scale_pixels
 
-_BATCH_SIZE = 32
+_CPU_BATCH = 4
+_GPU_BATCH = 128
+_MOST_AT_ONCE = 256
 _INPUT_TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
-_INPUT_RANGES = ((-1, 1), (0, 1), (0, 255))
-_ARITHMETIC = {
-    "Add": operator.add,
-    "Sub": operator.sub,
-    "Mul": operator.mul,
-    "Div": operator.truediv,
-}
 
 
-def onnx_embedder(path: str | Path, color: Color | None) -> tuple[Forward, str]:
-    """A function from RGB faces to the graph's first output, and one line that describes it."""
-    if not Path(path).is_file():
-        raise HairjaxError(f"{path} does not exist: check the path")
-    if color not in ("rgb", "bgr"):
-        raise HairjaxError(
-            f"{path}: an ONNX file does not say whether it takes RGB or BGR: "
-            "pass --color rgb (insightface) or --color bgr (the original AdaFace)"
-        )
-    session, graph, has_outside_weights = _open(path)
-    entry, *others = session.get_inputs()
-    shape = [size if isinstance(size, int) and size > 0 else None for size in entry.shape]
-    dtype = _INPUT_TYPES.get(entry.type.removeprefix("tensor(").removesuffix(")"))
-    channels_first = shape[1:2] == [3]
-    sides = set(shape[2:] if channels_first else shape[1:3])
-    if others or not dtype or len(shape) != 4 or 3 not in shape[1::2] or len(sides) != 1:
-        raise HairjaxError(
-            f"{path} takes {', '.join(f'{x.type} {x.shape}' for x in session.get_inputs())}: "
-            "export a matcher whose only input is a batch of square three-channel images"
-        )
-    side, batch_size = sides.pop() or CROP, shape[0] or _BATCH_SIZE
-    low, high = (0, 255) if dtype == np.uint8 else _input_range(graph, entry.name)
+class Entry(NamedTuple):
+    """A graph's input. `batch` is None where it is free."""
 
-    def embed_batch(images: np.ndarray) -> np.ndarray:
-        if side != CROP:
-            images = np.stack([cv2.resize(image, (side, side)) for image in images])
-        images = images[..., ::-1] if color == "bgr" else images
-        images = images.transpose(0, 3, 1, 2) if channels_first else images
-        batch = (images * np.float32((high - low) / 255) + low).astype(dtype, order="C")
+    name: str
+    dtype: Any
+    batch: int | None
+    side: int
+    channels_first: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class OnnxNetwork:
+    """A function from RGB faces to raw embeddings.
+
+    Attributes:
+        outputs: the embedding's name, and perhaps that of a norm to multiply it by.
+        details: what tells apart the networks that one file and one feed can give.
+        lanes: how many batches of `batch_size` run at once.
+    """
+
+    path: Path
+    session: Any
+    entry: Entry
+    feed: Feed
+    outputs: list[str]
+    details: str
+    metadata: dict[str, str]
+    batch_size: int
+    lanes: int
+
+    def __str__(self) -> str:
+        return f"ONNX matcher, {self.entry.side}×{self.entry.side} {self.feed}{self.details}"
+
+    def __call__(self, images: Crops) -> np.ndarray:
+        size, pad = self.batch_size, bool(self.entry.batch)
+        with ThreadPoolExecutor(self.lanes) as pool:
+            return map_batches(self._embed_batch, images, size=size, pad=pad, mapper=pool.map)
+
+    def _embed_batch(self, images: Crops) -> np.ndarray:
         try:
-            outputs = session.run(None, {entry.name: batch})
-        except Exception as error:  # ONNX Runtime's errors share no narrower base.
-            raise HairjaxError(f"{path} failed to run ({error}): export it again") from error
-        return _raw_embeddings([np.reshape(x, (len(batch), -1)) for x in outputs[:2]])
+            embeddings, *norm = _run(self.session, self.entry, self.feed, images, self.outputs)
+        except HairjaxError as error:
+            raise HairjaxError(f"{self.path}: {error}") from error
+        return embeddings * norm[0] if norm else embeddings
 
-    embed = functools.partial(map_batches, embed_batch, size=batch_size, pad=bool(shape[0]))
-    embed(np.zeros((1, CROP, CROP, 3), np.uint8))  # A graph that cannot run is refused at once.
 
-    description = f"ONNX matcher, {side}×{side} {color.upper()} input in [{low}, {high}]"
+def open_onnx(path: Path, given: Given) -> OnnxNetwork:
+    if not path.is_file():
+        raise HairjaxError(f"{path} does not exist: check the path")
+    try:
+        return _open(path, given)
+    except HairjaxError as error:
+        raise HairjaxError(f"{path}: {error}", error.kind, **error.fields) from None
+
+
+def probe_images(count: int) -> Crops:
+    """Patterns that differ widely, to try a network on."""
+    tiles = np.random.RandomState(0).randint(256, size=(count, 7, 7, 3), dtype=np.uint8)
+    return tiles.repeat(CROP // 7, axis=1).repeat(CROP // 7, axis=2)
+
+
+def resized(images: Crops, side: int) -> np.ndarray:
+    return images if side == CROP else np.stack([cv2.resize(x, (side, side)) for x in images])
+
+
+def _open(path: Path, given: Given) -> OnnxNetwork:
+    onnx_graph.import_onnx()
+    try:
+        model, has_outside_weights = onnx_graph.read_graph(path)
+    except Exception as error:  # ONNX's errors share no narrower base.
+        raise _damaged(error) from error
+    graph, metadata = model.graph, onnx_graph.metadata_of(model)
+    entry, found = _entry(graph), stated_in(metadata)
+    if entry.dtype == np.uint8:
+        found["pixels"] = Evidence("byte", "by its input's type")
+        given = dataclasses.replace(given, pixels=None)
+    elif pixels := onnx_graph.pixels_by_arithmetic(graph, entry.name):
+        found["pixels"] = Evidence(pixels, "by its first operations")
+    feed = settle(found, given)
+
+    session, batch_size, lanes = _start(path, entry.batch)
+    names = [output.name for output in graph.output]
+    tried = _run(session, entry, feed, probe_images(entry.batch or 2), names)
+    outputs = onnx_graph.choose_outputs(graph, dict(zip(names, tried, strict=True)))
+    details = f", output {outputs[0]!r}" if outputs != names else ""
     if has_outside_weights:  # Two models can then have one `.onnx`, and only this tells them apart.
         digest = hashlib.sha256()
         for tensor in graph.initializer:
             digest.update(tensor.raw_data)
-        description += f", external weights {digest.hexdigest()[:16]}"
-    return embed, description
+        details += f", external weights {digest.hexdigest()[:16]}"
+    return OnnxNetwork(path, session, entry, feed, outputs, details, metadata, batch_size, lanes)
 
 
-def _open(path: str | Path) -> tuple[Any, Any, bool]:
-    # Unless this is set before the import, ONNX Runtime reports its use to Microsoft.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    try:
-        import onnx
-        import onnxruntime
-    except ImportError:
-        raise HairjaxError(f"{path} needs ONNX Runtime: pip install 'hairjax[onnx]'") from None
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
+def _entry(graph: Any) -> Entry:
+    onnx, _ = onnx_graph.import_onnx()
+    weights = {tensor.name for tensor in graph.initializer}  # Old files list them as inputs.
+    inputs = [each for each in graph.input if each.name not in weights]
+    if not inputs:
+        raise _damaged(EOFError())
+    tensor = inputs[0].type.tensor_type
+    shape = [size.dim_value if size.dim_value > 0 else None for size in tensor.shape.dim]
+    dtype = _INPUT_TYPES.get(onnx.TensorProto.DataType.Name(tensor.elem_type).lower())
+    channels_first = shape[1:2] == [3]
+    sides = set(shape[2:] if channels_first else shape[1:3])
+    if inputs[1:] or not dtype or len(shape) != 4 or 3 not in shape[1::2] or len(sides) != 1:
+        raise HairjaxError(
+            f"it takes {', '.join(onnx.helper.printable_type(x.type) for x in inputs)}: "
+            "export a matcher whose only input is a batch of square three-channel images"
+        )
+    return Entry(inputs[0].name, dtype, shape[0], sides.pop() or CROP, channels_first)
+
+
+def _start(path: Path, fixed_batch: int | None) -> tuple[Any, int, int]:
+    """A session, its batch size, and how many batches to give it at once."""
+    _, onnxruntime = onnx_graph.import_onnx()
     # Named outright, since the available providers include one that calls a remote service.
     providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
     providers = [name for name in providers if name in onnxruntime.get_available_providers()]
+    has_gpu = len(providers) > 1
+    batch_size = fixed_batch or (_GPU_BATCH if has_gpu else _CPU_BATCH)
+    # A batch for each core is quicker than all cores on one batch, since no core waits for another.
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    lanes = min(cores or 1, max(1, _MOST_AT_ONCE // batch_size))
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = (cores or 1) - lanes + 1
     try:
-        session = onnxruntime.InferenceSession(path, options, providers)
-        model = onnx.load(path, load_external_data=False)
-        has_outside_weights = any(tensor.external_data for tensor in model.graph.initializer)
-        onnx.load_external_data_for_model(model, str(Path(path).parent))
-        return session, model.graph, has_outside_weights
+        return onnxruntime.InferenceSession(path, options, providers), batch_size, lanes
     except Exception as error:
-        raise HairjaxError(
-            f"{path} is damaged or is no ONNX model ({type(error).__name__}): download it again"
-        ) from error
+        raise _damaged(error) from error
 
 
-def _input_range(graph: Any, name: str) -> tuple[int, int]:
-    """The pixel range that the graph's leading arithmetic brings nearest to [-1, 1].
-
-    Graphs converted from MXNet begin with (x - 127.5) / 128, and those from PyTorch seldom do.
-    """
-    from onnx.numpy_helper import to_array
-
-    constants = {tensor.name: tensor for tensor in graph.initializer}
-    ranges = np.array(_INPUT_RANGES, float)
-    for node in graph.node:
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
-            constants[node.output[0]] = node.attribute[0].t
-        elif name in node.input and node.op_type != "Shape":
-            if node.op_type in _ARITHMETIC and set(node.input) - {name} <= constants.keys():
-                operands = (
-                    ranges if x == name else to_array(constants[x]).mean() for x in node.input
-                )
-                ranges = _ARITHMETIC[node.op_type](*operands)
-            elif node.op_type not in ("Identity", "Cast", "Transpose", "Gather"):
-                break
-            name = node.output[0]
-    return _INPUT_RANGES[np.abs(np.log(np.ptp(ranges, axis=1) / 2)).argmin()]
+def _run(session: Any, entry: Entry, feed: Feed, images: Crops, names: list[str]) -> list[Any]:
+    # Scaling goes along rows of one channel, which is several times quicker than along pixels.
+    planes = resized(images, entry.side).transpose(0, 3, 1, 2).astype(np.float32, order="C")
+    batch = scale_pixels(planes.transpose(0, 2, 3, 1), feed.pixels)
+    batch = batch[..., ::-1] if feed.color == "bgr" else batch
+    batch = batch.transpose(0, 3, 1, 2) if entry.channels_first else batch
+    try:
+        outputs = session.run(names, {entry.name: np.ascontiguousarray(batch, entry.dtype)})
+        return [np.asarray(values, np.float32).reshape(len(batch), -1) for values in outputs]
+    except Exception as error:
+        raise HairjaxError(f"it failed to run ({error}): export it again") from error
 
 
-def _raw_embeddings(outputs: list[np.ndarray]) -> np.ndarray:
-    """AdaFace's network returns a unit vector and its norm, and flip fusion needs their product."""
-    embeddings, *rest = outputs
-    is_unit = np.allclose(np.linalg.norm(embeddings, axis=1), 1, atol=1e-2)
-    return embeddings * rest[0] if rest and rest[0].shape[1] == 1 and is_unit else embeddings
+def _damaged(error: Exception) -> HairjaxError:
+    kind = type(error).__name__
+    return HairjaxError(f"it is damaged or is no ONNX model ({kind}): download it again", "damaged")

@@ -1,16 +1,17 @@
-"""From PyTorch's tensor names and layouts to the variables of `Backbone`."""
+"""Between PyTorch's tensor names and layouts and the variables of `Backbone`."""
 
-import itertools
+import functools
+import operator
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from hairjax.errors import HairjaxError
 from hairjax.models.backbone import BLOCKS_BY_DEPTH, Architecture
+from hairjax.pixels import Color
 
-Color = Literal["rgb", "bgr"]
 StateDict = Mapping[str, Any]
 """Tensor names to anything that has a `shape` and converts to a NumPy array."""
 
@@ -67,23 +68,18 @@ def architecture_from_state_dict(state_dict: StateDict) -> Architecture:
     """Read family, depth and widths from the names and shapes, and check every tensor."""
     _, tensors = split_prefix(state_dict)
     is_insightface = not any(name.startswith("body.") for name in tensors)
-    conv = r"layer(\d)\.(\d+)\.conv\d" if is_insightface else r"body\.(\d+)\.res_layer\.[14]"
-    places = {
-        tuple(map(int, match.groups())): _rows(tensors, name)
-        for name in tensors
-        if (match := re.fullmatch(conv + r"\.weight", name))
-    }
-    widths = tuple(width for width, _ in itertools.groupby(places[at] for at in sorted(places)))
-    if len(widths) != len(Architecture.widths):
-        raise HairjaxError(
-            f"its blocks have {len(widths)} widths, and an IR backbone has 4: "
-            "export the model to ONNX to evaluate it"
-        )
-    embedding_size = _rows(tensors, f"{_LAYER_NAMES['dense'][is_insightface]}.weight")
     family: Any = "insightface" if is_insightface else "adaface"
+    embedding_size = _rows(tensors, f"{_LAYER_NAMES['dense'][is_insightface]}.weight")
+
+    def with_blocks(blocks: tuple[int, ...]) -> Architecture:
+        firsts = [_block_name(blocks, stage, 0, is_insightface) for stage in range(len(blocks))]
+        convs = [_LAYER_NAMES[name][is_insightface] for name in ("conv1", "conv2")]
+        widths = [max(_rows(tensors, f"{at}{conv}.weight") for conv in convs) for at in firsts]
+        return Architecture(blocks, tuple(widths), embedding_size, family)
+
     # Only known depths are tried: a file that lost a block must not pass for a shallower network.
     architecture = min(
-        (Architecture(each, widths, embedding_size, family) for each in BLOCKS_BY_DEPTH.values()),
+        map(with_blocks, BLOCKS_BY_DEPTH.values()),
         key=lambda each: len({slot.name for slot in slots(each)} ^ tensors.keys()),
     )
     _check(tensors, architecture)
@@ -117,6 +113,25 @@ def variables_from_state_dict(state_dict: StateDict, color: Color) -> dict[str, 
             branch = branch.setdefault(key, {})
         branch[path[-1]] = np.ascontiguousarray(value)
     return variables
+
+
+def state_dict_from_variables(
+    architecture: Architecture, variables: dict[str, Any], color: Color
+) -> dict[str, np.ndarray]:
+    """The inverse of `variables_from_state_dict`, with the counters that PyTorch expects."""
+    tensors = {}
+    for name, shape, path in slots(architecture):
+        value = np.asarray(functools.reduce(operator.getitem, path, variables), np.float32)
+        if path[-2] == "stem_conv" and color == "bgr":
+            value = value[:, :, ::-1]
+        if path[-2:] == ("dense", "kernel"):
+            value = value.reshape(*architecture.feature_shape, -1)
+        if path[-1] == "kernel":
+            value = value.transpose(3, 2, 0, 1).reshape(shape)
+        tensors[name] = np.ascontiguousarray(value)
+        if path[-1] == "var":
+            tensors[name.replace("running_var", "num_batches_tracked")] = np.zeros((), np.int64)
+    return tensors
 
 
 def slots(architecture: Architecture) -> Iterator[Slot]:
@@ -156,13 +171,19 @@ def slots(architecture: Architecture) -> Iterator[Slot]:
         }
         if before != width or (index == 0 and is_insightface):
             shapes |= {"shortcut_conv": (width, before, 1, 1), "shortcut_norm": (width,)}
-        theirs = f"layer{stage + 1}.{index}." if is_insightface else f"body.{number}."
+        theirs = _block_name(architecture.blocks, stage, index, is_insightface)
         for ours, shape in shapes.items():
             yield from layer(ours, *shape, theirs=theirs, block=(f"block_{number}",))
         before = width
     yield from layer("output_norm", before)
     yield from layer("dense", architecture.embedding_size, int(np.prod(architecture.feature_shape)))
     yield from layer("embedding_norm", architecture.embedding_size)
+
+
+def _block_name(blocks: tuple[int, ...], stage: int, index: int, is_insightface: bool) -> str:
+    if is_insightface:
+        return f"layer{stage + 1}.{index}."
+    return f"body.{sum(blocks[:stage]) + index}."
 
 
 def _rows(tensors: StateDict, name: str) -> int:
