@@ -7,7 +7,7 @@ import pandas as pd
 from hairjax.audit.names import Row, cell_name, gap_names, pair_name, varying
 from hairjax.report.text import MISSING, TextTable, number, percent, scientific, span
 from hairjax.scoring import Audit
-from hairjax.scoring.fairness import fairness_table
+from hairjax.scoring.fairness import fairness_metrics
 from hairjax.scoring.gaps import Gap, widest_gap
 
 Columns = Mapping[str, Callable[[Row], str]]
@@ -19,8 +19,8 @@ def _interval(name: str, form: Callable[[float], str]) -> Callable[[Row], str]:
     return lambda row: span(form(row[f"{name}_low"]), form(row[f"{name}_high"]))
 
 
-def _range(name: str, form: Callable[[float], str]) -> Callable[[Row], str]:
-    return lambda row: span(form(row[f"{name}_min"]), form(row[f"{name}_max"]))
+def _range(values: pd.Series, form: Callable[[float], str]) -> str:
+    return span(form(values.min()), form(values.max()))
 
 
 def _moments(kind: str) -> Callable[[Row], str]:
@@ -107,12 +107,13 @@ def fairness(audit: Audit) -> TextTable:
 def thresholds(audit: Audit) -> TextTable:
     """The spread of the held-out rates, before and after."""
     named, rows = varying(audit.dprime), []
-    for (_, scheme), cells in audit.thresholds.groupby(["model", "scheme"], sort=False):
-        for row in fairness_table(cells).to_dict("records"):
-            if row["across"] == "pair types":
-                ranges = _range("fmr", scientific)(row), _range("fnmr", percent)(row)
-                metrics = number(row["fdr"], 4), number(row["garbe"], 3)
-                rows.append([*(row[name] for name in named), scheme, *ranges, *metrics])
+    defined = audit.thresholds.dropna(subset=["fmr", "fnmr"])
+    for _, cells in defined.groupby(["model", "scheme", "group"], sort=False):
+        if len(cells) > 1:
+            ranges = _range(cells["fmr"], scientific), _range(cells["fnmr"], percent)
+            found = fairness_metrics(cells["fmr"], cells["fnmr"])
+            metrics = number(found["fdr"], 4), number(found["garbe"], 3)
+            rows.append([*cells[[*named, "scheme"]].iloc[0], *ranges, *metrics])
     rows.sort(key=lambda row: row[: len(named)])
     header = ["Threshold", "FMR, lowest to highest", "FNMR, lowest to highest", "FDR", "GARBE"]
     return TextTable([*map(str.title, named), *header], rows, len(named) + 1)

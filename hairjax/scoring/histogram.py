@@ -11,11 +11,13 @@ import numpy as np
 from jaxtyping import Array, Float, Int64
 
 _DROPPED_BITS = 13
-_FIRST = int(np.float32(2.0**-20).view(np.int32)) >> _DROPPED_BITS
-BINS = (int(np.float32(2).view(np.int32)) >> _DROPPED_BITS) - _FIRST + 1
+# Tied scores are often round numbers. At an edge, rounding would scatter them over two bins.
+_OFF_ROUND = 3129
+_FIRST = int(np.float32(2.0**-34).view(np.int32)) - _OFF_ROUND
+BINS = ((int(np.float32(2).view(np.int32)) - _FIRST) >> _DROPPED_BITS) + 1
 
 # Bin i holds the distances from EDGES[i] up to EDGES[i + 1].
-EDGES = ((np.arange(BINS + 1, dtype=np.int32) + _FIRST) << _DROPPED_BITS).view(np.float32)
+EDGES = ((np.arange(BINS + 1, dtype=np.int32) << _DROPPED_BITS) + _FIRST).view(np.float32)
 EDGES[0] = 0
 
 _AnyArray = TypeVar("_AnyArray", np.ndarray, Array)
@@ -24,20 +26,16 @@ _AnyArray = TypeVar("_AnyArray", np.ndarray, Array)
 def bin_of(distance: _AnyArray) -> _AnyArray:
     """Infinity lands past the last bin."""
     bits = distance.astype(np.float32).view(np.int32)
-    return ((bits >> _DROPPED_BITS) - _FIRST).clip(min=0)
+    return (bits.clip(min=_FIRST) - _FIRST) >> _DROPPED_BITS
 
 
 @dataclasses.dataclass(frozen=True)
 class Histogram:
-    """The genuine and impostor pairs of one cell in each bin, from the highest score down."""
+    """The genuine and impostor pairs of one cell in each bin, the most alike first."""
 
     genuine: Int64[np.ndarray, " bins"]
     impostor: Int64[np.ndarray, " bins"]
-
-    @property
-    def edges(self) -> Float[np.ndarray, " bins+1"]:
-        """The scores that bound the bins."""
-        return 1 - EDGES.astype(np.float64)
+    edges: Float[np.ndarray, " bins+1"]
 
     def det(self) -> tuple[Float[np.ndarray, " bins+1"], Float[np.ndarray, " bins+1"]]:
         """FMR and FNMR with the threshold at each edge; NaN where there are no such pairs."""

@@ -10,6 +10,8 @@ from jaxtyping import Float
 from scipy import special
 
 LEVEL = 0.95
+FEWEST_SUBJECTS, FEWEST_WITH_GENUINE = 6, 3
+"""A cell with fewer subjects, or fewer who have genuine pairs, is too thin to bear a figure."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

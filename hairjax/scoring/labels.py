@@ -72,8 +72,18 @@ class Labels:
 
     @property
     def cells(self) -> list[Cell]:
-        types = [*self.pair_types, (None, None)]
-        return [Cell(group, a, b) for group in range(len(self.groups)) for a, b in types]
+        return [cell for group in range(len(self.groups)) for cell in self.cells_of(group)]
+
+    def cells_of(self, group: int) -> list[Cell]:
+        return [Cell(group, a, b) for a, b in (*self.pair_types, (None, None))]
+
+    @functools.cached_property
+    def person(self) -> Int[np.ndarray, " subjects"]:
+        """For each subject the first of that name, as someone in two groups is two subjects."""
+        if len(self.groups) == 1:
+            return np.arange(len(self.subject_names))
+        codes, _ = self.subject_names.factorize()
+        return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
 
     @functools.cached_property
     def group(self) -> Int[np.ndarray, " images"]:
@@ -103,23 +113,38 @@ class Labels:
         return a * b, a * (b.sum() - b) + b * (a.sum() - a)
 
     @functools.cached_property
-    def impostors(self) -> Int[np.ndarray, "kinds kinds"]:
-        """The number of impostor pairs that join two categories, over all groups."""
-        images = self.images_per_subject
-        sets = np.add.reduceat(images, np.unique_all(self.group_of_subject).indices, axis=1)
-        return (sets @ sets.T - images @ images.T) // (1 + np.eye(self.kinds, dtype=int))
-
-    def places_of(self, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each cell that holds one of these pairs: its place in its group, and which pair it is.
-
-        A pair is in the cell of all pairs, and in that of its type if both images have a label.
-        """
-        table = np.full((self.kinds, self.kinds), -1)
+    def places(self) -> Int[np.ndarray, "kinds kinds"]:
+        """The row of a table by types for two categories. Unlabelled pairs have the last."""
+        table = np.full((self.kinds, self.kinds), len(self.pair_types))
         for place, (a, b) in enumerate(self.pair_types):
             table[a, b] = table[b, a] = place
-        places = table[self.category[first], self.category[second]]
-        typed, last = np.flatnonzero(places >= 0), np.full(len(first), self.cells_per_group - 1)
-        return np.concatenate([places[typed], last]), np.concatenate([typed, np.arange(len(first))])
+        return table
+
+    def place(self, cell: Cell) -> int:
+        return int(self.places[(-1, -1) if cell.a is None else (cell.a, cell.b)])
+
+    def place_of(self, first: np.ndarray, second: np.ndarray) -> Int[np.ndarray, " pairs"]:
+        return self.places.take(self.category[first] * self.kinds + self.category[second])
+
+    def key_of(self, one: np.ndarray, other: np.ndarray) -> Int[np.ndarray, " pairs"]:
+        """A number for each two subjects: the lower times the subjects, plus the higher."""
+        lower = np.minimum(one, other).astype(np.int64)
+        return lower * len(self.subject_names) + np.maximum(one, other)
+
+    def by_type(
+        self, place: np.ndarray, subject: np.ndarray, weights: np.ndarray | None = None
+    ) -> Shaped[np.ndarray, "types subjects"]:
+        """Count pairs, or add up their weights, under their type and under all pairs."""
+        subjects = len(self.subject_names)
+        table = np.bincount(place * subjects + subject, weights, self.cells_per_group * subjects)
+        table = table.reshape(-1, subjects)
+        table[-1] = table.sum(0)
+        return table
+
+    def by_cell(self, table: Shaped[np.ndarray, "... types subjects"]) -> Shaped[np.ndarray, " n"]:
+        """Add up each group's subjects, in the order of `cells`."""
+        sums = [table[..., self.subjects_of(group)].sum(-1) for group in range(len(self.groups))]
+        return np.stack(sums, -2).ravel()
 
     def select(self, keep: Bool[np.ndarray, " images"]) -> "Labels":
         """Some of the images, with every code unchanged."""
@@ -225,15 +250,15 @@ def _without_women(hair: np.ndarray, sex: Column) -> tuple[np.ndarray, list[Note
     codes, names = _encode(sex, "sex", len(hair))
     if unknown := [name for name in names if name not in ("M", "F")]:
         raise HairjaxError(f"sex holds the label {unknown[0]!r}: use M, F or nothing")
-    woman = np.append(names == "F", False)[codes]
+    woman, is_man = (np.append(names == name, False)[codes] for name in "FM")
     labelled = hair >= 0
     left_out = note(
         "women_left_out",
-        "Hair pair types leave out {women:,} images of women ({labelled_women:,} labelled), and "
-        "keep {unknown:,} of unknown sex ({labelled_unknown:,} labelled).",
+        "Hair pair types leave out {women:,} images of women ({labelled_women:,} labelled) and "
+        "{unknown:,} of unknown sex ({labelled_unknown:,} labelled).",
         women=int(woman.sum()),
         labelled_women=int((woman & labelled).sum()),
         unknown=int((codes < 0).sum()),
         labelled_unknown=int(((codes < 0) & labelled).sum()),
     )
-    return np.where(woman, -1, hair), [left_out]
+    return np.where(is_man, hair, -1), [] if is_man.all() else [left_out]

@@ -5,17 +5,13 @@ group, so that a deployed matcher would need no demographic label.
 """
 
 import dataclasses
-from collections.abc import Iterable
 
 import numpy as np
-import pandas as pd
-from jaxtyping import Bool
+from jaxtyping import Int
 
-from hairjax.scoring.genuine import ScoredPairs
-from hairjax.scoring.labels import ALL, Labels
-from hairjax.scoring.rates import error_rates
-from hairjax.scoring.scan import Survey
-from hairjax.scoring.thresholds import SUPPORT, allowed_false_matches, threshold_for
+from hairjax.scoring.error_counts import Errors, count_errors
+from hairjax.scoring.scores import ByKinds, Impostors, Keep, Scores
+from hairjax.scoring.thresholds import SUPPORT, allowed_false_matches
 
 SHARED, PER_PAIR_TYPE = "shared", "per pair type"
 _HIGHEST_FMR = 0.05  # A pair type too small to support even this keeps the shared threshold.
@@ -25,45 +21,60 @@ _HIGHEST_FMR = 0.05  # A pair type too small to support even this keeps the shar
 class Halves:
     """Which images fit the thresholds, which score them, and for which pair types at what FMR."""
 
-    fitting: Bool[np.ndarray, " images"]
-    held_out: Bool[np.ndarray, " images"]
+    fitting: Keep
+    held_out: Keep
+    impostors: Int[np.ndarray, "kinds kinds"]
     types: list[tuple[int, int]]
     fmr: float
 
 
-def plan_mitigation(labels: Labels, fmr: float) -> Halves | None:
+@dataclasses.dataclass(frozen=True)
+class HeldOut:
+    """For each scheme, its limits and the errors of the held-out subjects."""
+
+    fmr: float
+    limits: dict[str, ByKinds]
+    errors: dict[str, Errors]
+
+
+def plan_mitigation(scores: Scores, fmr: float) -> Halves | None:
     """None if fewer than two pair types have the impostor pairs to fit a threshold."""
+    labels = scores.labels
     # Dealing subjects out in order of size keeps the halves alike in every group.
     shuffled = np.random.default_rng(0).permutation(len(labels.subject_names))
     order = np.lexsort((shuffled, *labels.images_per_subject[::-1], labels.group_of_subject))
-    is_fitting = (np.argsort(order) % 2 == 0)[labels.subject]
-    is_labelled = labels.category < len(labels.categories)
-    impostors = labels.select(is_fitting).impostors
+    is_dealt = np.zeros(len(order), bool)
+    is_dealt[order[::2]] = True
+    is_labelled, is_fitting = labels.category < len(labels.categories), is_dealt[labels.subject]
+    by_type = scores.counts(is_labelled & is_fitting).impostor.sum(1) // 2
+    impostors = np.where(labels.places < len(labels.pair_types), by_type[labels.places], 0)
     types = [pair for pair in labels.pair_types if impostors[pair] >= SUPPORT / _HIGHEST_FMR]
     if len(types) < 2:
         return None
     supported = max(fmr, *(SUPPORT / int(impostors[pair]) for pair in types))
-    return Halves(is_labelled & is_fitting, is_labelled & ~is_fitting, types, supported)
+    return Halves(is_labelled & is_fitting, is_labelled & ~is_fitting, impostors, types, supported)
 
 
-def mitigate(found: Survey, genuine: Iterable[ScoredPairs], halves: Halves) -> pd.DataFrame:
-    """The held-out error rates of each cell, with one fitted threshold and with one per type."""
-    impostors = found.faces.labels.select(halves.fitting).impostors
+def mitigate(scores: Scores, impostors: Impostors, halves: Halves) -> HeldOut:
+    """The held-out errors with one fitted threshold, and with one per type."""
+    labels, keep = scores.labels, halves.held_out
 
     def fit(pairs: list[tuple[int, int]]) -> float:
-        types = np.zeros(impostors.shape, bool)
+        types = np.zeros(halves.impostors.shape, bool)
         types[*zip(*pairs, strict=True)] = True
-        allowed = allowed_false_matches(halves.fmr, int(impostors[types].sum()))
-        return threshold_for(found, halves.fitting, types | types.T, allowed)
+        allowed = allowed_false_matches(halves.fmr, int(halves.impostors[types].sum()))
+        return impostors.limit(allowed, halves.fitting, types | types.T)
 
-    shared = np.full(impostors.shape, np.inf)
-    shared[:-1, :-1] = fit(found.faces.labels.pair_types)
+    shared = np.full(halves.impostors.shape, -np.inf)
+    shared[:-1, :-1] = fit(labels.pair_types)
     own = shared.copy()
     for a, b in halves.types:
         own[a, b] = own[b, a] = fit([(a, b)])
-    tables = [
-        error_rates(found, genuine, halves.held_out, thresholds).assign(scheme=scheme)
-        for scheme, thresholds in ((SHARED, shared), (PER_PAIR_TYPE, own))
-    ]
-    table = pd.concat(tables).assign(target_fmr=halves.fmr)
-    return table[table["pair"] != ALL].reset_index(drop=True)
+    limits, counts = {SHARED: shared, PER_PAIR_TYPE: own}, scores.counts(keep)
+    errors = {
+        scheme: count_errors(
+            labels, counts, scores.genuine(), impostors.matches(each, keep), each, keep
+        )
+        for scheme, each in limits.items()
+    }
+    return HeldOut(halves.fmr, limits, errors)

@@ -113,11 +113,11 @@ def test_intervals_cover_the_truth():
     assert 0.9 < np.mean(hits) < 0.99
 
 
-def test_women_count_only_in_all():
+def test_only_men_have_a_pair_type():
     faces = sample(4, groups=1)
     sex = np.resize(["M", "F", "", "M"], len(faces.hair))
     result = scoring.audit(*faces.arrays, sex=sex, dprime_only=True)
-    faces.hair[sex == "F"] = ""
+    faces.hair[sex != "M"] = ""
     assert_matches_brute_force(faces, 1e-5, result.dprime)
     assert f"{(sex == 'F').sum()} images of women" in str(result.notes[0])
     assert f"{(sex == '').sum()} of unknown sex" in str(result.notes[0])
@@ -144,13 +144,14 @@ def test_labels_in_any_container():
 @pytest.mark.parametrize(
     ("subject", "hair", "caveats"),
     [
-        ("aabbcd", "CS CS CS CS CS FH", ["dominated", "no subject has both", "has two FH"]),
+        ("aabbcd", "CS CS CS CS CS FH", ["takes 6 subjects", "no subject has both", "has two FH"]),
         ("aaaaaa", "CS CS CS FH FH FH", ["no impostor"] * 3),
-        ("aabcde", "CS CS CS CS CS CS", ["no interval", "labelled FH", "labelled FH"]),
+        ("aabcdefg", "CS " * 8, ["3 subjects with genuine", "labelled FH", "labelled FH"]),
+        ("aaaaabbccdefg", "CS " * 13, ["1 subject holds 83% of the genuine pairs; --per-subject"]),
     ],
 )
 def test_thin_cells_say_why(subject, hair, caveats):
-    result = scoring.audit(sample(0).embeddings[:6], list(subject), hair.split())
+    result = scoring.audit(sample(0).embeddings[: len(subject)], list(subject), hair.split())
     for row, caveat in zip(result.dprime.itertuples(), caveats, strict=False):
         assert caveat in row.caveat
         assert np.isnan(row.dprime) == row.caveat.startswith("undefined")

@@ -1,0 +1,264 @@
+"""The tables of an audit, from each matcher's counts and sums."""
+
+import dataclasses
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hairjax.notes import Note, warning
+from hairjax.scoring import comparisons
+from hairjax.scoring.error_counts import CellRates, cell_rates
+from hairjax.scoring.fairness import fairness_rows
+from hairjax.scoring.histogram import Histogram
+from hairjax.scoring.jackknife import LEVEL, Estimate
+from hairjax.scoring.labels import ALL
+from hairjax.scoring.rates import Columns, rate_columns, with_interval
+from hairjax.scoring.separation import Separation, separate
+from hairjax.scoring.suspects import suspects_table
+from hairjax.scoring.tally import Tally
+
+_CHANCE = 0.5  # A matcher works if its d′ is this high, or else distinguishable from zero.
+_INDEPENDENT = (
+    "The subjects are unknown, so the intervals and tests treat pairs as independent. Where pairs "
+    "share people, they are too narrow."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Audit:
+    """The result tables, each as its CSV file. Those that were not computed are empty.
+
+    Attributes:
+        estimates: for each row of `dprime`, its value with the shift from leaving out each subject.
+        notes: what a reader of the tables must know.
+        tallies: each matcher's counts and sums by subject.
+        rates: the rows of `dprime` at the first threshold, then at each further one.
+        cell_rates: those rows at each threshold, for `proportions.compare_rates`.
+        histograms: for each row of `rates`, the distributions of its scores.
+        hardest: the lowest genuine and highest impostor scores, with their images' positions.
+        target_fmr: what set the first threshold; None if that was given.
+    """
+
+    dprime: pd.DataFrame
+    gaps: pd.DataFrame
+    within: pd.DataFrame
+    estimates: list[Estimate]
+    notes: tuple[Note, ...]
+    tallies: dict[str, Tally] = dataclasses.field(repr=False)
+    rates: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    ratios: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    fairness: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    thresholds: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    between_groups: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    suspects: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    hardest: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    cell_rates: list[CellRates] = dataclasses.field(default_factory=list, repr=False)
+    histograms: list[Histogram] = dataclasses.field(default_factory=list, repr=False)
+    target_fmr: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class _Findings:
+    separations: list[Separation]
+    rates: list[CellRates]
+    tests: dict[str, Columns]
+    at_chance: list[str]
+
+
+def audit_tallies(tallies: Mapping[str, Tally]) -> Audit:
+    """The matchers must have been tallied with the same labels and operating point."""
+    first, cells = next(iter(tallies.values())), _cells(tallies)
+    found = _find(tallies, cells)
+    tests, names = found.tests, first.labels.subject_names
+    if first.errors and not first.is_independent:
+        cleared = {name: each.cleared or each for name, each in tallies.items()}
+        has_suspects = any(each.cleared for each in tallies.values())
+        again = _find(cleared, cells).tests if has_suspects else tests
+        tests = {name: comparisons.with_verdict_of(tests[name], again[name]) for name in tests}
+    tables: dict[str, Any] = tests | {"dprime": _dprime_columns(cells, found.separations)}
+    extras: dict[str, Any] = {}
+    if first.errors:
+        tables |= _error_tables(tallies, cells, tables["dprime"], found.rates)
+        histograms = [each for tally in tallies.values() for each in tally.histograms]
+        extras = {
+            "suspects": suspects_table({name: each.suspects for name, each in tallies.items()}),
+            "cell_rates": found.rates,
+            "histograms": histograms * len(first.errors),
+            "target_fmr": None if np.isnan(first.targets[0]) else first.targets[0],
+        }
+    estimates = [
+        dataclasses.replace(each, shifts=each.shifts.set_axis(names[each.shifts.index]))
+        for each in (separation.estimate for separation in found.separations)
+    ]
+    return Audit(
+        **{name: _frame(table, first.is_independent) for name, table in tables.items()},
+        estimates=estimates,
+        notes=(*first.labels.notes, *first.notes, *_notes(first, found)),
+        tallies=dict(tallies),
+        **extras,
+    )
+
+
+def dprime_table(tallies: Mapping[str, Tally]) -> pd.DataFrame:
+    columns = _dprime_columns(_cells(tallies), _separations(tallies))
+    return _frame(columns, next(iter(tallies.values())).is_independent)
+
+
+def _cells(tallies: Mapping[str, Tally]) -> Columns:
+    """The names of every matcher's cells."""
+    labels = next(iter(tallies.values())).labels
+    rows = [{"model": name, **labels.describe(cell)} for name in tallies for cell in labels.cells]
+    return {name: np.array([row[name] for row in rows], object) for name in rows[0]}
+
+
+def _separations(tallies: Mapping[str, Tally]) -> list[Separation]:
+    parts = (separate(t.labels, t.sums, t.scale, t.is_independent) for t in tallies.values())
+    return list(itertools.chain(*parts))
+
+
+def _dprime_columns(cells: Columns, separations: Sequence[Separation]) -> Columns:
+    names = separations[0].numbers
+    return cells | {name: np.array([s.numbers[name] for s in separations]) for name in names}
+
+
+def _find(tallies: Mapping[str, Tally], cells: Columns) -> _Findings:
+    each = list(tallies.values())
+    separations = _separations(tallies)
+    rates = [
+        cell_rates(each[0].labels, errors, each[0].is_independent)
+        for errors in zip(*(tally.errors for tally in each), strict=True)
+    ]
+    contrasts = comparisons.contrasts_of(cells)
+    estimates = [separation.estimate for separation in separations]
+    is_defined = ~np.isnan([estimate.value for estimate in estimates])
+    defined = contrasts.take(is_defined[contrasts.one] & is_defined[contrasts.other])
+    tests = {
+        "gaps": comparisons.gap_columns(cells, defined, estimates),
+        "within": comparisons.within_columns(tallies),
+    }
+    if rates:
+        tests["ratios"] = comparisons.ratio_columns(cells, contrasts, each, rates)
+    overall = {name: (cells["model"] == name) & (cells["pair"] == ALL) for name in tallies}
+    at_chance = [
+        name
+        for name, rows in overall.items()
+        if _is_at_chance([separations[row] for row in np.flatnonzero(rows)])
+    ]
+    for table in tests.values():
+        # That a matcher works less well than another is a finding, even if it does not work.
+        is_of_bias = table.get("comparison", "") != "models"
+        table["p_value"][np.isin(table["model"], at_chance) & is_of_bias] = np.nan
+    return _Findings(separations, rates, comparisons.judged(tests), at_chance)
+
+
+def _is_at_chance(groups: list[Separation]) -> bool:
+    judged = [each.estimate for each in groups if not np.isnan(each.estimate.value)]
+    if not judged:
+        return any(each.numbers["caveat"].endswith("do not vary") for each in groups)
+    mean = sum(judged[1:], judged[0]) / len(judged) if max(map(float, judged)) < _CHANCE else None
+    return mean is not None and not mean.interval(0.999)[0] > 0
+
+
+def _notes(first: Tally, found: _Findings) -> list[Note]:
+    said = "{model} does not tell these people apart, so no finding on bias is made for it."
+    notes = [warning("at_chance", said, model=name) for name in found.at_chance]
+    notes += [warning("independent_pairs", _INDEPENDENT)] * first.is_independent
+    types = first.labels.cells_per_group
+    for target, (fmr, _) in zip(first.targets, found.rates, strict=True):
+        overall = slice(types - 1, len(first.labels.cells), types)
+        if target * fmr.trials[overall].sum() * (1 + 1e-12) < 1:
+            said = (
+                "{impostors:,.0f} impostor pairs cannot show an FMR of {fmr:.3g}. The threshold "
+                "lets none of them match, which shows only that the FMR is under {bound:.2g}."
+            )
+            bound = 1 - ((1 - LEVEL) / 2) ** (1 / np.nansum(fmr.units[overall]))
+            sizes = {"impostors": fmr.trials[overall].sum(), "fmr": target, "bound": bound}
+            notes.append(warning("no_false_match", said, **sizes))
+    return notes
+
+
+def _error_tables(
+    tallies: Mapping[str, Tally], cells: Columns, dprime: Columns, rates: list[CellRates]
+) -> dict[str, Any]:
+    each = list(tallies.values())
+    labels, parts, fairness = each[0].labels, [], []
+    eer = np.array([histogram.eer() for tally in each for histogram in tally.histograms])
+    is_thin = np.isnan(rates[0].fnmr.size)
+    caveat = np.where(np.isnan(dprime["dprime"]) == is_thin, dprime["caveat"], "")
+    for number, (target, own) in enumerate(zip(each[0].targets, rates, strict=True)):
+        thresholds = np.repeat([tally.thresholds[number] for tally in each], len(labels.cells))
+        columns = rate_columns(labels, [tally.errors[number] for tally in each], own)
+        failed = {
+            f"failed_{kind}": columns[f"n_{kind}"] - dprime[f"n_{kind}"]
+            for kind in ("genuine", "impostor")
+        }
+        about = {"target_fmr": np.full(len(eer), target), "threshold": thresholds}
+        rest = {"eer": np.where(is_thin, np.nan, eer), **failed, "caveat": caveat}
+        parts.append(cells | about | columns | rest)
+        fairness += fairness_rows(cells, own, target)
+    held_out = [_held_out(name, tally) for name, tally in tallies.items() if tally.held_out]
+    return {
+        "rates": _stacked(parts),
+        "fairness": fairness,
+        "thresholds": _stacked(held_out),
+        "between_groups": _between_groups(tallies, rates[0]),
+        "hardest": _stacked([_hardest(name, tally) for name, tally in tallies.items()]),
+    }
+
+
+def _held_out(model: str, tally: Tally) -> Columns:
+    labels, held_out = tally.labels, tally.held_out
+    assert held_out is not None
+    errors = list(held_out.errors.values())
+    cells = {name: np.tile(x, len(errors)) for name, x in _cells({model: tally}).items()}
+    limits = [each[c.a or 0, c.b or 0] for each in held_out.limits.values() for c in labels.cells]
+    columns = {
+        **cells,
+        "threshold": tally.scale.score(np.array(limits)),
+        **rate_columns(labels, errors, cell_rates(labels, errors, tally.is_independent)),
+        "scheme": np.repeat(list(held_out.errors), len(labels.cells)),
+        "target_fmr": np.full(len(limits), held_out.fmr),
+    }
+    return {name: column[cells["pair"] != ALL] for name, column in columns.items()}
+
+
+def _between_groups(tallies: Mapping[str, Tally], within: CellRates) -> Columns:
+    """The whole matrix, with the pairs within a group on its diagonal."""
+    parts = []
+    for number, (model, tally) in enumerate(tallies.items()):
+        groups, types = tally.labels.groups, tally.labels.cells_per_group
+        for g, h in itertools.product(range(len(groups) if tally.across_groups else 0), repeat=2):
+            own = within.fmr.take([(number * len(groups) + g + 1) * types - 1])
+            rates = own if g == h else tally.across_groups[min(g, h), max(g, h)]
+            names = {"model": model, "group": groups[g], "other_group": groups[h]}
+            counts = {"n_impostor": rates.trials, "false_matches": rates.errors}
+            parts.append(
+                {name: np.array([text], object) for name, text in names.items()}
+                | {"threshold": np.array(tally.thresholds[:1])}
+                | {name: count.astype(np.int64) for name, count in counts.items()}
+                | with_interval("fmr", rates)
+            )
+    return _stacked(parts)
+
+
+def _hardest(model: str, tally: Tally) -> Columns:
+    (first, second, distance), subject = tally.hardest, tally.labels.subject
+    images = {"model": np.full(len(first), model), "first": first, "second": second}
+    return images | {
+        "score": tally.scale.score(distance),
+        "same": subject[first] == subject[second],
+    }
+
+
+def _stacked(parts: list[Columns]) -> Columns:
+    return {name: np.concatenate([p[name] for p in parts]) for name in (parts[0] if parts else ())}
+
+
+def _frame(columns: Columns | list[dict], is_independent: bool) -> pd.DataFrame:
+    table = pd.DataFrame(columns)
+    if is_independent:  # Its subjects are made up.
+        table[table.columns.intersection(["n_subjects", "n_genuine_subjects"])] = np.nan
+    return table
