@@ -80,6 +80,8 @@ class Head:
     """AdaFace's h: how strongly an embedding's norm moves its margin."""
     averaging: float = _within(0, 1, default=0.01)
     """The weight of each batch in AdaFace's running norm statistics."""
+    sample_rate: float = _within(0.001, 1, default=1.0)
+    """Partial FC: the share of the classes outside a batch that its softmax takes in."""
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.experimental import multihost_utils
-from jaxtyping import Array, Int
+from jaxtyping import Array, Float, Int
 
 from hairjax.config import Run
 from hairjax.errors import HairjaxError
@@ -96,8 +96,35 @@ def local_share(batch_size: int) -> slice:
 
 def replicate(tree: Tree) -> Tree:
     """Put a copy on each local device. Unreplicated state makes the step compile twice."""
-    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
-    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
+    return jax.device_put(tree, _sharding(jax.local_devices()))
+
+
+def distribute(tree: Tree) -> Tree:
+    """Put each index of the leading axis on its local device, as pmap takes it."""
+    return jax.device_put(tree, _sharding(jax.local_devices(), AXIS))
+
+
+def column_sharding() -> jax.NamedSharding:
+    """A matrix whose columns are split among the devices of all hosts, in pmap's order."""
+    hosts = range(jax.process_count())
+    return _sharding([d for host in hosts for d in jax.local_devices(host)], None, AXIS)
+
+
+def as_columns(shards: Float[Array, "devices size d"]) -> Float[Array, "d all"]:
+    """A copy of every host's shards as one matrix. Nothing leaves its device."""
+    pieces = [piece.data[0].T for piece in shards.addressable_shards]
+    shape = shards.shape[2], shards.shape[1] * jax.device_count()
+    return jax.make_array_from_single_device_arrays(shape, column_sharding(), pieces)
+
+
+def as_shards(columns: Float[Array, "d all"]) -> Float[Array, "devices size d"]:
+    pieces = [piece.data.T[None] for piece in columns.addressable_shards]
+    shape, sharding = (len(pieces), *pieces[0].shape[1:]), _sharding(jax.local_devices(), AXIS)
+    return jax.make_array_from_single_device_arrays(shape, sharding, pieces)
+
+
+def _sharding(among: list, *axes: str | None) -> jax.NamedSharding:
+    return jax.NamedSharding(jax.sharding.Mesh(np.array(among), (AXIS,)), jax.P(*axes))
 
 
 def split(tree: Tree) -> Tree:
@@ -105,17 +132,18 @@ def split(tree: Tree) -> Tree:
     return jax.tree.map(lambda x: x.reshape(jax.local_device_count(), -1, *x.shape[1:]), tree)
 
 
-def map_batch(function: Callable) -> Callable:
+def map_batch(function: Callable, out_axes: Any = 0) -> Callable:
     """Compile `function(shared, batch) -> batch` over the devices."""
-    return jax.pmap(function, AXIS, in_axes=(None, 0))
+    return jax.pmap(function, AXIS, in_axes=(None, 0), out_axes=out_axes)
 
 
-def map_step(function: Callable) -> Callable:
+def map_step(function: Callable, state_axes: Any) -> Callable:
     """Compile `function(state, shared, batch) -> (state, metrics)`, donating the state.
 
-    Nothing checks that the outputs are the same on all devices: `function` must pool them.
+    Nothing checks that outputs with no axis are the same on all devices: `function` pools them.
     """
-    return jax.pmap(function, AXIS, in_axes=(None, None, 0), out_axes=None, donate_argnums=0)
+    axes: Any = {"in_axes": (state_axes, None, 0), "out_axes": (state_axes, None)}
+    return jax.pmap(function, AXIS, donate_argnums=0, **axes)
 
 
 def image_keys(key: Array, step: Int[Array, ""], count: int) -> Array:

@@ -24,10 +24,14 @@ INITIAL_NORM_STATS = (20.0, 100.0)
 
 
 def initial_kernel(
-    rng: np.random.RandomState, embedding_size: int, classes: int
-) -> Float[np.ndarray, "d classes"]:
-    kernel = rng.uniform(-1, 1, (embedding_size, classes)).astype(np.float32)
-    return kernel / np.linalg.norm(kernel, axis=0)
+    rng: np.random.RandomState, embedding_size: int, classes: int, kept: slice = slice(None)
+) -> Float[np.ndarray, "d kept"]:
+    """Random unit columns. Those `kept` are the same whichever they are, and no others are held."""
+    kernel = np.empty((embedding_size, len(range(classes)[kept])), np.float32)
+    for row in kernel:
+        row[:] = rng.uniform(-1, 1, classes)[kept]
+    kernel /= np.linalg.norm(kernel, axis=0)
+    return kernel
 
 
 def margin_logits(
@@ -45,25 +49,34 @@ def margin_logits(
     raw embedding, which stands in for the image's quality.
     """
     epsilon = EPSILONS[head.kind]
-    margin = PUBLISHED_MARGINS[head.kind] if head.margin is None else head.margin
     norms = jnp.linalg.norm(embeddings, axis=1)
     cosines = jnp.matmul(embeddings / norms[:, None], kernel, precision="highest")
-    cosines = jnp.clip(cosines / jnp.linalg.norm(kernel, axis=0), epsilon - 1, 1 - epsilon)
+    squares = jnp.square(kernel).sum(axis=0)
+    lengths = jnp.sqrt(jnp.where(squares == 0, 1, squares))  # A shard is padded with zeros.
+    cosines = jnp.clip(cosines / lengths, epsilon - 1, 1 - epsilon)
 
-    quality = jnp.clip(jax.lax.stop_gradient(norms), 0.001, 100)
-    stats = _updated(stats, quality, head.averaging, axis_name)
-    z = jnp.clip(head.adaptivity * (quality - stats.mean) / (stats.std + epsilon), -1, 1)
-    margins: dict[str, tuple[Array | float, Array | float]] = {
-        "adaface": (-margin * z, margin + margin * z),
-        "arcface": (margin, 0.0),
-        "cosface": (0.0, margin),
-    }
-    angular, additive = margins[head.kind]
-
+    stats = _updated(stats, _quality(norms), head.averaging, axis_name)
+    angular, additive = margins(head, norms, stats)
     is_target = labels[:, None] == jnp.arange(kernel.shape[1])
     angle = jnp.arccos(jnp.where(is_target, cosines, 0).sum(axis=1))
     target = jnp.cos(jnp.clip(angle + angular, epsilon, jnp.pi - epsilon)) - additive
     return head.scale * jnp.where(is_target, target[:, None], cosines), stats
+
+
+def margins(
+    head: Head, norms: Float[Array, " n"], stats: NormStats
+) -> tuple[Array | float, Array | float]:
+    """The angular and the additive margin of embeddings with these norms."""
+    margin = PUBLISHED_MARGINS[head.kind] if head.margin is None else head.margin
+    if head.kind != "adaface":
+        return (margin, 0.0) if head.kind == "arcface" else (0.0, margin)
+    spread = stats.std + EPSILONS[head.kind]
+    z = jnp.clip(head.adaptivity * (_quality(norms) - stats.mean) / spread, -1, 1)
+    return -margin * z, margin + margin * z
+
+
+def _quality(norms: Float[Array, " n"]) -> Float[Array, " n"]:
+    return jnp.clip(jax.lax.stop_gradient(norms), 0.001, 100)
 
 
 def _updated(

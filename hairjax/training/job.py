@@ -22,6 +22,7 @@ from hairjax.runs import folder as runs
 from hairjax.runs import identity
 from hairjax.runs.checkpoints import Checkpoints
 from hairjax.training import inputs, loader, step
+from hairjax.training.classifier import Split
 from hairjax.training.examples import Examples, make_examples, number_subjects, read_donors
 from hairjax.training.loop import fit
 from hairjax.training.metrics import MetricsLog
@@ -58,7 +59,9 @@ class Job:
         described = Architecture(BLOCKS_BY_DEPTH[model.depth], model.widths, model.embedding_size)
         architecture = (self.start and self.start.architecture) or described
         dtype = devices.trunk_dtype(model.precision)
-        return step.Network(architecture, self.config.head, model.dropout, dtype, custom)
+        head, parts = self.config.head, jax.device_count()
+        split = Split(len(self.subjects), parts) if parts > 1 or head.sample_rate < 1 else None
+        return step.Network(architecture, head, model.dropout, dtype, custom, split)
 
     def record(self) -> runs.Record:
         config, network = self.config, self.network
@@ -126,7 +129,7 @@ def run(job: Job, workdir: Path, examples: Examples, donors: augment.Donors | No
     with Checkpoints(workdir) as checkpoints:
         if checkpoints.step:
             logger.info(f"Resuming from step {checkpoints.step:,}.")
-            state = restore(checkpoints, state)
+            state = restore(checkpoints, state, network.split)
         elif job.start:
             logger.info(f"Starting from {job.start.description}.")
         stop = min(job.steps, config.run.stop_after or job.steps)

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from hairjax import devices
@@ -33,7 +34,7 @@ def fit(
 ) -> State:
     """Take `steps`, saving at intervals, at the end, and before a stop signal takes effect."""
     step = compiled_step(network)
-    state, hyper = devices.replicate((state, hyper))
+    state, hyper = state.placed(), devices.replicate(hyper)
     poll_every = 1 if jax.process_count() == 1 else STEPS_BETWEEN_POLLS
     try:
         with HeldSignals() as held:
@@ -43,7 +44,7 @@ def fit(
                 stop_signal = done % poll_every == 0 and devices.largest_of_hosts(held.number)
                 if stop_signal or done % checkpoint_every == 0 or done == steps.stop:
                     log.flush()
-                    checkpoints.save(done, _finite_copy(state, done).stored())
+                    checkpoints.save(done, _finite_copy(state, done).stored(network.split))
                 if stop_signal:
                     checkpoints.wait()
                     logger.info(f"\nSaved at step {done:,}. Run the same command to resume.")
@@ -67,9 +68,14 @@ def fit(
 
 
 def _finite_copy(state: State, step: int) -> State:
-    """A host copy. The last update can overflow before any loss shows it."""
+    """A host copy of all but the shards. The last update can overflow before any loss shows it."""
+    shards, state = state.shards, state._replace(shards=None)
     # On a CPU `device_get` is a view of the buffer, which the next step is about to overwrite.
     state = jax.tree.map(np.array, state) if devices.is_cpu() else jax.device_get(state)
-    if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state)):
+    is_finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
+    pieces = [piece.data for shard in jax.tree.leaves(shards) for piece in shard.addressable_shards]
+    if devices.largest_of_hosts(
+        not (is_finite and all(jnp.isfinite(piece).all() for piece in pieces))
+    ):
         raise DivergedError(f"the weights turned NaN or infinite at step {step}")
-    return state
+    return state._replace(shards=shards)

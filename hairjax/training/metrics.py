@@ -1,8 +1,12 @@
 """The training log: a CSV row for every step, TensorBoard, and the progress bar."""
 
 import collections
+import contextlib
 import csv
+import io
+import itertools
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -14,7 +18,7 @@ from tqdm import tqdm
 
 from hairjax import devices, files
 from hairjax.runs import folder as runs
-from hairjax.training.step import Metrics
+from hairjax.training.step import KINDS, Metrics
 
 FIRST_COLUMNS = ("step", "epoch", "loss", "norm", "learning_rate", "eligible", "augmented")
 SECONDS_BETWEEN_READS = 2.0
@@ -67,6 +71,13 @@ class MetricsLog:
             if time.monotonic() - self._read_at > SECONDS_BETWEEN_READS:
                 self._read()
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Time that is not training's, and does not count in its speed."""
+        start = time.monotonic()
+        yield
+        self._read_at += time.monotonic() - start
+
     def flush(self) -> None:
         """Wait for every step so far, and log it."""
         self._done.extend(self._queued)
@@ -83,22 +94,17 @@ class MetricsLog:
         self._read_at, self._step = now, int(steps[-1])
 
         table: dict[str, np.ndarray] = {"step": steps, "epoch": (steps - 1) // self._epoch + 1}
-        for name in (*FIRST_COLUMNS[2:], *values[0]):
-            table[name] = np.array([metrics[name] for metrics in values], np.float32)
+        sums = np.array([metrics.pop("sums") for metrics in values])
+        for name in dict.fromkeys(itertools.chain(FIRST_COLUMNS[2:], *values)):
+            table[name] = np.array([metrics.get(name, np.nan) for metrics in values], np.float32)
+        means = sums[..., 1:] / np.where(sums[..., :1] > 0, sums[..., :1], np.nan)
+        for name, by_kind in zip(("norm", "margin"), means.T, strict=False):
+            table |= {f"{name}_{kind}": mean for kind, mean in zip(KINDS, by_kind, strict=True)}
         table["augment_rate"] = table["augmented"] / np.maximum(table["eligible"], 1)
         table["images_per_second"] = np.full(len(steps), speed)
         self._counts += table["eligible"].sum(), table["augmented"].sum()
         if self._path:
-            with self._path.open("a", encoding="utf-8") as file:
-                if not self._columns:
-                    self._columns = list(table)
-                    csv.writer(file, lineterminator="\n").writerow(self._columns)
-                formats = ["%d", "%d", *["%.7g"] * (len(self._columns) - 2)]
-                np.savetxt(file, np.column_stack([table[n] for n in self._columns]), formats, ",")
-            means = [Summary.Value(tag=n, simple_value=table[n].mean()) for n in self._columns[2:]]
-            event = Event(wall_time=time.time(), step=self._step, summary=Summary(value=means))
-            self._board.write_event(event)
-            self._board.flush()
+            self._write(self._path, table)
 
         summary = (
             f"loss {table['loss'].mean():.3f}, lr {table['learning_rate'][-1]:.3g}, "
@@ -111,6 +117,29 @@ class MetricsLog:
         is_finite = np.isfinite(table["loss"])
         if not is_finite.all():
             raise DivergedError(f"the loss turned NaN or infinite at step {steps[~is_finite][0]}")
+
+    def _write(self, path: Path, table: dict[str, np.ndarray]) -> None:
+        if new := sorted(table.keys() - set(self._columns), key=list(table).index):
+            self._columns += new
+            rows = path.read_text(encoding="utf-8").splitlines()[1:]
+            text = io.StringIO()
+            csv.writer(text, lineterminator="\n").writerow(self._columns)
+            files.write_text(
+                path, text.getvalue() + "".join(f"{r}{',' * len(new)}\n" for r in rows)
+            )
+        absent, text = np.full(len(table["step"]), np.nan), io.StringIO()
+        numbers = np.column_stack([table.get(name, absent) for name in self._columns])
+        np.savetxt(text, numbers, ["%d", "%d", *["%.7g"] * (len(self._columns) - 2)], ",")
+        with path.open("a", encoding="utf-8") as file:
+            file.write(text.getvalue().replace("nan", ""))
+        means = [
+            Summary.Value(tag=name, simple_value=np.nanmean(column))
+            for name, column in zip(self._columns[2:], numbers.T[2:], strict=True)
+            if not np.isnan(column).all()
+        ]
+        event = Event(wall_time=time.time(), step=self._step, summary=Summary(value=means))
+        self._board.write_event(event)
+        self._board.flush()
 
 
 def _cut_back(path: Path, step: int) -> list[str]:

@@ -17,15 +17,21 @@ from hairjax.crops import CROP
 from hairjax.errors import HairjaxError
 from hairjax.models import heads
 from hairjax.models.backbone import Architecture, Backbone, initial_variables, random_variables
+from hairjax.training.classifier import Sample, Split, margin_loss, sample_classes
 from hairjax.training.optimizer import (
     Hyperparameters,
+    is_elementwise,
     learning_rate,
     make_hyperparameters,
     make_optimizer,
 )
-from hairjax.training.state import State
+from hairjax.training.state import AXES, State
 
-Metrics = dict[str, Float[Array, ""]]
+Metrics = dict[str, Array]
+"""Scalars, and `sums`: of each of `KINDS` of image, their number, norms and AdaFace margins."""
+
+KINDS = ("augmented", "untouched", "spared")
+"""Given new hair; not given any; and not given any though eligible, which is the like-for-like."""
 
 _COUNTS = ("eligible", "augmented", "unannotated")
 
@@ -56,19 +62,26 @@ class LossInputs(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """What is compiled into the step. A `custom` backbone replaces that of `architecture`."""
+    """What is compiled into the step. A `custom` backbone replaces that of `architecture`.
+
+    Without a `split`, each device holds every class, and none is sampled.
+    """
 
     architecture: Architecture
     head: Head
     dropout: float
     dtype: Any
     custom: Custom = NO_CODE
+    split: Split | None = None
+
+    def __post_init__(self) -> None:
+        assert self.split or self.head.sample_rate == 1, "sampling needs a split, even into one"
 
 
 def initial_state(
     seed: int, network: Network, classes: int, variables: dict[str, Any] | None = None
 ) -> State:
-    """The state before the first step, on the host. `variables` replace a random backbone."""
+    """The state before the first step. `variables` replace a random backbone."""
     rng, width = np.random.RandomState(seed), network.architecture.embedding_size
     if (own := network.custom.backbone) is not None:
         variables = variables or jax.jit(random_variables, static_argnums=0)(
@@ -83,12 +96,19 @@ def initial_state(
             )
         width = output.shape[1]
     variables = variables or initial_variables(network.architecture, rng)
-    params = {"backbone": variables["params"], "kernel": heads.initial_kernel(rng, width, classes)}
     hyper = make_hyperparameters(Optim(), 1, jax.random.key(0))
-    optimizer = jax.device_get(_start_optimizer(network.custom.optimizer, hyper, params))
     norm_stats = np.array(heads.INITIAL_NORM_STATS, np.float32)
-    statistics = variables.get("batch_stats", {})
-    return State._make((np.zeros((), np.int32), params, optimizer, statistics, norm_stats))
+    params, statistics = {"backbone": variables["params"]}, variables.get("batch_stats", {})
+    state = State._make((np.zeros((), np.int32), params, None, statistics, norm_stats, None))
+    if (split := network.split) is None:
+        params["kernel"] = heads.initial_kernel(rng, width, classes)
+        optimizer = _start_optimizer(network.custom.optimizer, hyper, params)
+        return state._replace(optimizer=jax.device_get(optimizer))
+    kept = devices.local_share(split.size * split.parts)
+    kernel = heads.initial_kernel(rng, width, classes, kept)
+    rows = np.pad(kernel.T, ((0, kept.stop - kept.start - kernel.shape[1]), (0, 0)))
+    del kernel
+    return _start_split(network)((state, hyper), devices.distribute(devices.split(rows)))
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -97,51 +117,121 @@ def _start_optimizer(custom: Callable | None, hyper: Hyperparameters, params: An
 
 
 @functools.cache
+def _start_split(network: Network) -> Callable:
+    def on_device(shared: tuple[State, Hyperparameters], shard: Array) -> State:
+        (state, hyper), split = shared, network.split
+        optimizer = make_optimizer(hyper, network.custom.optimizer)
+        assert split
+        is_local = is_elementwise(optimizer, state.params["backbone"])
+        params = state.params | {"kernel": shard if is_local else split.whole(shard)}
+        state = state._replace(params=params, optimizer=optimizer.init(params))
+        return state.parted() if is_local else state.parted(split.shard)
+
+    return devices.map_batch(on_device, AXES)
+
+
+@functools.cache
 def compiled_step(
     network: Network,
 ) -> Callable[[State, Hyperparameters, Batch], tuple[State, Metrics]]:
     """The step over all devices. Runs of one process that share a network share it."""
-    return devices.map_step(functools.partial(train_step, network))
+    return devices.map_step(functools.partial(train_step, network), AXES)
 
 
 def train_step(
     network: Network, state: State, hyper: Hyperparameters, batch: Batch
 ) -> tuple[State, Metrics]:
     """One device's part of a step."""
-    gradient = jax.grad(loss, has_aux=True)
-    grads, (metrics, state) = gradient(state.params, network, state, hyper.key, batch)
-    grads, metrics = jax.lax.pmean((grads, metrics), devices.AXIS)
     optimizer = make_optimizer(hyper, network.custom.optimizer)
-    updates, moved = optimizer.update(grads, state.optimizer, state.params)
+    gradient = jax.grad(loss, has_aux=True)
+    if (split := network.split) is None:
+        grads, (metrics, state) = gradient(state.params, network, state, hyper.key, batch)
+        grads, metrics = jax.lax.pmean((grads, metrics), devices.AXIS)
+        state = _updated(optimizer, state, grads)
+    else:
+        key = jax.random.fold_in(jax.random.fold_in(hyper.key, np.uint32(2**31)), state.step)
+        sample = sample_classes(split, network.head.sample_rate, key, batch.labels)
+        params = state.joined(sample.take).params
+        grads, (metrics, state) = gradient(params, network, state, hyper.key, batch, sample)
+        backbone, metrics = jax.lax.pmean((grads["backbone"], metrics), devices.AXIS)
+        # The collectives have summed the gradients of all devices' losses.
+        grads = {"backbone": backbone, "kernel": grads["kernel"] / split.parts}
+        state = _updated_shards(optimizer, state, grads, split, sample)
     counts = jax.lax.psum(batch.views[0].flags.sum(axis=0), devices.AXIS)
     logged = {"norm": state.norm_stats[0], "learning_rate": learning_rate(hyper, state.step)}
+    metrics["sums"] *= jax.lax.axis_size(devices.AXIS)
+    metrics |= logged | dict(zip(_COUNTS, counts, strict=True))
+    return state._replace(step=state.step + 1), metrics
+
+
+def _updated(optimizer: optax.GradientTransformation, state: State, grads: Any) -> State:
+    updates, moved = optimizer.update(grads, state.optimizer, state.params)
     params: Any = optax.apply_updates(state.params, updates)
-    state = state._replace(step=state.step + 1, params=params, optimizer=moved)
-    return state, metrics | logged | dict(zip(_COUNTS, counts, strict=True))
+    return state._replace(params=params, optimizer=moved)
+
+
+def _updated_shards(
+    optimizer: optax.GradientTransformation, state: State, grads: Any, split: Split, sample: Sample
+) -> State:
+    """Only the sampled classes move, and only they decay or lose momentum."""
+    if is_elementwise(optimizer, grads["backbone"]):
+        moved = _updated(optimizer, state.joined(sample.take), grads).parted()
+    else:
+        dense = sample.put(jnp.zeros_like(state.joined().params["kernel"]), grads["kernel"])
+        moved = _updated(
+            optimizer, state.joined(split.whole), grads | {"kernel": split.whole(dense)}
+        )
+        moved = moved.parted(lambda kernel: sample.take(split.shard(kernel)))
+    return moved._replace(shards=jax.tree.map(sample.put, state.shards, moved.shards))
 
 
 def loss(
-    params: dict[str, Any], network: Network, state: State, key: Array, batch: Batch
+    params: dict[str, Any],
+    network: Network,
+    state: State,
+    key: Array,
+    batch: Batch,
+    sample: Sample | None = None,
 ) -> tuple[Float[Array, ""], tuple[Metrics, State]]:
-    """The loss; then it and its terms by name, and the state with its running statistics moved."""
+    """The loss; then what is logged of it, and the state with its running statistics moved.
+
+    With a `sample`, the kernel of `params` is the rows that it took.
+    """
     variables = {"params": params["backbone"], "batch_stats": state.batch_stats}
     (embeddings, *second), batch_stats = _embed(network, variables, key, state.step, batch.views)
-    running = heads.NormStats(*state.norm_stats)
-    logits, running = heads.margin_logits(
-        network.head, embeddings, params["kernel"], batch.labels, running, devices.AXIS
-    )
-    total = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels).mean()
+    head, kernel, running = network.head, params["kernel"], heads.NormStats(*state.norm_stats)
+    if sample is None:
+        logits, running = heads.margin_logits(
+            head, embeddings, kernel, batch.labels, running, devices.AXIS
+        )
+        total = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels).mean()
+    else:
+        total, running = margin_loss(head, embeddings, kernel, sample, running)
     terms = {}
     if network.custom.loss:
+        if sample and network.split:
+            kernel = network.split.whole(sample.put(state.joined().params["kernel"], kernel))
         is_changed, *is_second_changed = (view.flags[:, 1] for view in batch.views)
-        given = embeddings, is_changed, batch.labels, params["kernel"], state.step
+        given = embeddings, is_changed, batch.labels, kernel, state.step
         own = network.custom.loss(LossInputs(*given, *second, *is_second_changed))
         if not isinstance(own, dict) or "margin" in own or any(map(np.ndim, own.values())):
             raise HairjaxError('custom.loss must return a dict of scalars, with no key "margin"')
         terms = {f"loss_{name}": term for name, term in {"margin": total, **own}.items()}
         total = sum(terms.values())
     state = state._replace(batch_stats=batch_stats, norm_stats=jnp.stack(running))
-    return total, ({"loss": total, **terms}, state)
+    sums = _sums_by_kind(head, embeddings, running, batch.views[0].flags)
+    return total, ({"loss": total, **terms, "sums": sums}, state)
+
+
+def _sums_by_kind(
+    head: Head, embeddings: Float[Array, "n d"], stats: heads.NormStats, flags: Bool[Array, "n 3"]
+) -> Float[Array, "kinds values"]:
+    norms = jnp.linalg.norm(embeddings, axis=1)
+    margins = [heads.margins(head, norms, stats)[1]] * (head.kind == "adaface")
+    values = jnp.stack([jnp.ones_like(norms), norms, *margins])
+    is_eligible, is_changed, _ = flags.T
+    is_of_kind = jnp.stack([is_changed, ~is_changed, is_eligible & ~is_changed])
+    return jnp.where(is_of_kind[:, None], values, 0).sum(axis=-1)
 
 
 def _embed(
