@@ -10,12 +10,22 @@ if TYPE_CHECKING:
     from hairjax.data import open_dataset
     from hairjax.inference import load_model
     from hairjax.workflows.evaluate import evaluate
+    from hairjax.workflows.export import export
     from hairjax.workflows.prepare import prepare
     from hairjax.workflows.study import study
     from hairjax.workflows.train import train
 
 __version__ = "0.2.0"
-__all__ = ["HairjaxError", "evaluate", "load_model", "open_dataset", "prepare", "study", "train"]
+__all__ = [
+    "HairjaxError",
+    "evaluate",
+    "export",
+    "load_model",
+    "open_dataset",
+    "prepare",
+    "study",
+    "train",
+]
 
 _HOMES = {"load_model": "inference", "open_dataset": "data"}
 

@@ -16,6 +16,8 @@ COMMANDS = {
     "train": "train a matcher, or resume its training, then evaluate it",
     "evaluate": "audit a matcher for facial-hair bias",
     "study": "run a grid of trainings, and make the paper's tables and figures",
+    "mitigate": "fit a correction of a matcher's embeddings, and audit it on held-out people",
+    "export": "write a matcher as ONNX or safetensors",
 }
 
 

@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, UInt8
 from hairjax.crops import CROP
 from hairjax.models.convolution import precision_for
 from hairjax.models.layers import STARTING_VALUES, BatchNorm, Conv, Slopes, kaiming_fan_out
+from hairjax.pixels import Pixels, scale_pixels
 
 BLOCKS_BY_DEPTH: dict[int, tuple[int, ...]] = {
     10: (1, 1, 1, 1),
@@ -33,6 +34,8 @@ class Architecture:
     embedding_size: int = 512
     family: Literal["adaface", "insightface"] = "adaface"
     """insightface has a convolution in the first shortcut, and an affine last BatchNorm."""
+    pixels: Pixels = "signed"
+    """The range that the first convolution takes."""
 
     @property
     def name(self) -> str:
@@ -94,7 +97,7 @@ class Backbone(nn.Module):
         is_insightface = architecture.family == "insightface"
         norm = functools.partial(BatchNorm, train=train, axis_name=self.axis_name)
 
-        x = (images.astype(jnp.float32) / 127.5 - 1).astype(self.dtype)
+        x = scale_pixels(images.astype(jnp.float32), architecture.pixels).astype(self.dtype)
         x = Conv(architecture.widths[0], name="stem_conv")(x)
         x = norm(name="stem_norm")(x, Slopes(name="stem_prelu")(x.shape[-1]))
         layout = [
