@@ -2,12 +2,14 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Literal
+from typing import Any, Literal, get_origin
 
 import typeguard
 
 from hairjax.errors import HairjaxError
+from hairjax.pixels import Pixels
 
 Region = Literal["donor", "own", "mustache", "mustache_beard"]
 Fill = Literal["donor", "noise"]
@@ -22,8 +24,22 @@ def _within(low: float, high: float = math.inf, *, default: Any) -> Any:
     return dataclasses.field(default=default, metadata={"range": (low, high)})
 
 
+class _Section:
+    """Takes a list or one string where a tuple is asked for, and a `Path` for a string."""
+
+    def __post_init__(self) -> None:
+        def plain(value: Any) -> Any:
+            return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+        for field in dataclasses.fields(self):  # type: ignore[arg-type]
+            value = plain(getattr(self, field.name))
+            if get_origin(field.type) is tuple and isinstance(value, str | list | tuple):
+                value = (value,) if isinstance(value, str) else tuple(map(plain, value))
+            object.__setattr__(self, field.name, value)
+
+
 @dataclasses.dataclass(frozen=True)
-class Data:
+class Data(_Section):
     """The training set."""
 
     path: str = "data/casia"
@@ -35,7 +51,7 @@ class Data:
 
 
 @dataclasses.dataclass(frozen=True)
-class Design:
+class Design(_Section):
     """A hair-controlled subset of the training set (the paper's Section 4)."""
 
     kind: Literal["none", "across", "within"] = "none"
@@ -51,7 +67,7 @@ class Design:
 
 
 @dataclasses.dataclass(frozen=True)
-class Model:
+class Model(_Section):
     """The backbone."""
 
     depth: Literal[10, 18, 34, 50, 101] = 50
@@ -66,10 +82,12 @@ class Model:
     """A run folder or published checkpoint to start from. It decides the architecture."""
     init_color: Literal["rgb", "bgr"] | None = None
     """The colour order of `init`, where its file does not tell."""
+    init_pixels: Pixels | None = None
+    """Likewise, its range of pixels."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Head:
+class Head(_Section):
     """The margin loss."""
 
     kind: Literal["adaface", "arcface", "cosface"] = "adaface"
@@ -85,7 +103,7 @@ class Head:
 
 
 @dataclasses.dataclass(frozen=True)
-class Optim:
+class Optim(_Section):
     """SGD with a linear warm-up, then polynomial decay."""
 
     batch_size: int = _within(2, default=128)
@@ -102,7 +120,7 @@ class Optim:
 
 
 @dataclasses.dataclass(frozen=True)
-class Augment:
+class Augment(_Section):
     """Facial-hair augmentation (region × fill × population × probability), then the usual steps."""
 
     probability: float = _within(0, 1, default=0.0)
@@ -142,7 +160,7 @@ class Augment:
 
 
 @dataclasses.dataclass(frozen=True)
-class Eval:
+class Eval(_Section):
     """The audit that follows training."""
 
     path: str | None = "data/morph"
@@ -155,10 +173,30 @@ class Eval:
     """Add the embedding of the mirrored image."""
     dprime_only: bool = False
     """Skip the pass over all pairs, and so the error rates."""
+    all_men: bool = False
+    """Everyone in the test set is a man, so it needs no `sex` column."""
+    insist: tuple[Literal["trained", "alignment", "copies"], ...] = ()
+    """The checks of the audit to overrule, as `hairjax evaluate --insist` does."""
 
 
 @dataclasses.dataclass(frozen=True)
-class Run:
+class Validation(_Section):
+    """What is measured while training. It leaves the weights alone, and may change on a resume."""
+
+    paths: tuple[str, ...] = ()
+    """A verification .bin gives its accuracy. Any other dataset gives d′ by pair type."""
+    pairs: tuple[str, ...] = ()
+    """Pair lists in LFW's format, for their accuracy. Their images are in one of `paths`."""
+    split: str | None = "validation"
+    """The rows for d′. A manifest that has no validation split gives its test split."""
+    where: tuple[str, ...] = ()
+    """Further COLUMN=VALUE conditions on those rows."""
+    every: int | None = _within(1, default=None)
+    """Steps between validations. None is a tenth of the run, and at most 5,000."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Run(_Section):
     """Settings that leave the result alone, and so may change between resumes."""
 
     workers: int = _within(0, default=0)
@@ -172,7 +210,9 @@ class Run:
     host_index: int | None = _within(0, default=None)
     """Which of them this is. Slurm and Open MPI supply it."""
     coordinator: str | None = None
-    """ADDRESS:PORT of the first of them. Slurm and Open MPI supply it."""
+    """ADDRESS:PORT of the first of them. Slurm and Open MPI 4 supply it."""
+    assume_aligned: bool = False
+    """Train on images, donors and validation sets that do not look like aligned faces."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -218,6 +258,7 @@ class Config:
     eval: Eval = Eval()
     run: Run = Run()
     custom: Custom | None = None
+    validation: Validation = Validation()
 
     @property
     def code(self) -> Custom:

@@ -15,7 +15,7 @@ from hairjax.config import Config
 from hairjax.errors import HairjaxError
 from hairjax.runs import identity
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 RECORD = "run.json"
 SUBJECTS = "subjects.parquet"
@@ -25,6 +25,13 @@ METRICS = "metrics.csv"
 TENSORBOARD = "tensorboard"
 PREVIEW = "augmentation.png"
 EVALUATION = "evaluation"
+SEEN_NAMES = "seen_names.npy"
+SEEN_PICTURES = "seen_pictures.npy"
+NOT_DONORS = "not_donors.json"
+AUDITED = "audited.json"
+REPORT = "report.html"
+
+WRITE_AGAIN = "run the training command again, which writes it anew"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,10 +53,17 @@ class Record:
     images: int
     is_synthetic: bool
     versions: dict[str, str]
+    format_version: int = FORMAT_VERSION
 
 
 def is_run(folder: Path) -> bool:
     return (folder / RECORD).is_file()
+
+
+def find_run(model: str | Path) -> Path | None:
+    """The run that a model's path names, by its folder or by its weights."""
+    folder = Path(model).parent if Path(model).name == WEIGHTS else Path(model)
+    return folder.resolve() if is_run(folder) else None
 
 
 def is_finished(folder: Path) -> bool:
@@ -58,9 +72,10 @@ def is_finished(folder: Path) -> bool:
 
 def read_record(folder: Path) -> Record:
     fields = files.read_record(folder / RECORD, FORMAT_VERSION)
-    version = fields.pop("format_version")
     try:
-        if version == 1:  # Its recipe has the fields that other fields switch off, too.
+        if (
+            fields["format_version"] == 1
+        ):  # Its recipe has the fields that other fields switch off, too.
             fields["recipe"] = identity.recipe(Config().override(fields["recipe"]))
         return Record(**fields)
     except (TypeError, KeyError):
@@ -69,7 +84,8 @@ def read_record(folder: Path) -> Record:
 
 def refuse_other_run(folder: Path, record: Record) -> None:
     """Pass only if `folder` holds this very run, or nothing that the run would replace."""
-    written = WEIGHTS, CHECKPOINTS, METRICS, TENSORBOARD, PREVIEW, EVALUATION
+    written: tuple[str, ...] = WEIGHTS, CHECKPOINTS, METRICS, TENSORBOARD, PREVIEW, EVALUATION
+    written += SUBJECTS, SEEN_NAMES, SEEN_PICTURES, NOT_DONORS, AUDITED, REPORT
     files.refuse_foreign(folder, written, "--workdir", marks=[RECORD])
     if is_run(folder):
         stored = read_record(folder)
@@ -91,15 +107,22 @@ def refuse_other_inputs(folder: Path, stored: Mapping[str, Any], given: Mapping[
             raise HairjaxError(message, "other_inputs", folder=folder, input=name)
 
 
-def create(folder: Path, record: Record, subjects: Sequence[str]) -> None:
-    """Start a run. `subjects` are in the order of their class numbers."""
-    with files.atomic(folder / SUBJECTS) as scratch:
-        pyarrow.parquet.write_table(pyarrow.table({"subject": subjects}), scratch)
+def create(folder: Path, record: Record) -> None:
+    """Start a run. This comes before all its other files, which it marks as the run's."""
     files.write_record(folder / RECORD, FORMAT_VERSION, dataclasses.asdict(record))
 
 
+def write_subjects(folder: Path, subjects: Sequence[str]) -> None:
+    """`subjects` are in the order of their class numbers."""
+    with files.atomic(folder / SUBJECTS) as scratch:
+        pyarrow.parquet.write_table(pyarrow.table({"subject": subjects}), scratch)
+
+
 def read_subjects(folder: Path) -> list[str]:
-    return pyarrow.parquet.read_table(folder / SUBJECTS)["subject"].to_pylist()
+    try:
+        return pyarrow.parquet.read_table(folder / SUBJECTS)["subject"].to_pylist()
+    except (pyarrow.ArrowException, OSError, KeyError):
+        raise files.damaged(folder / SUBJECTS, WRITE_AGAIN) from None
 
 
 def backbone_variables(state: dict[str, Any]) -> dict[str, Any]:

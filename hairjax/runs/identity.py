@@ -49,7 +49,7 @@ def recipe(config: Config) -> dict[str, Any]:
             name: value
             for name, value in flatten(canonical(config)).items()
             if name not in PATH_FIELDS
-            and not name.startswith(("eval.", "run."))
+            and not name.startswith(("eval.", "run.", "validation."))
             and (_ALWAYS_NAMED.fullmatch(name) or value != defaults[name])
         }
     )

@@ -15,6 +15,7 @@ from hairjax.config_files import read_config
 from hairjax.data import Dataset
 from hairjax.inference import load_model
 from hairjax.runs import folder as runs
+from hairjax.runs.seen import seen_in, write_seen
 from hairjax.training.inputs import refuse_other_evaluation
 from hairjax.training.job import open_job, read_examples, run
 from hairjax.workflows.evaluate import evaluate
@@ -53,7 +54,9 @@ def train(config: Config | str | Path, workdir: str | Path) -> TrainResult:
     with files.exclusive(workdir) if is_main else contextlib.nullcontext():
         runs.refuse_other_run(workdir, record)  # Another process may have come first.
         if is_main and not runs.is_run(workdir):
-            runs.create(workdir, record, job.subjects.array)
+            runs.create(workdir, record)
+            runs.write_subjects(workdir, job.subjects.array)
+            write_seen(workdir, seen_in(job.dataset))
         if read is None:
             logger.info(f"{workdir} has finished training.")
         elif not run(job, workdir, *read):
