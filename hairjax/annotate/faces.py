@@ -9,7 +9,7 @@ from hairjax.annotate import alignment, helper_models
 from hairjax.annotate.detection import Detector, sides_to_try
 from hairjax.annotate.given import Given
 from hairjax.annotate.landmarks import Landmarker
-from hairjax.annotate.photos import decode_photo
+from hairjax.data.decoding import decode_photo
 from hairjax.errors import HairjaxError
 
 _MIN_POINT_SPREAD = 1.0

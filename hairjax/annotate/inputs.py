@@ -12,9 +12,9 @@ import pandas as pd
 
 from hairjax.annotate.given import Given
 from hairjax.annotate.hair import HairModel, load_hair_model
+from hairjax.columns import brief
 from hairjax.data import Dataset
 from hairjax.data.copies import Copies, find_copies
-from hairjax.data.text import brief
 from hairjax.data.user_labels import MASK_SUFFIXES, find_files, read_hair_predictions
 from hairjax.errors import HairjaxError
 
@@ -92,7 +92,7 @@ def gather(dataset: Dataset, options: Options) -> PrepareInputs:
     pts_files |= _files_in(options.landmarks, manifest, (".pts",))
     given = Given(dataset, pts_files, _files_in(options.masks, manifest, MASK_SUFFIXES))
 
-    hashes = dataset.hash_images(skip_unreadable=True)
+    hashes = dataset.readable_hashes
     digest = hashlib.sha256(hashes.tobytes())
     place = dataset.root if options.aligned else None  # The manifest will point there.
     digest.update(repr((place, options.hair_threshold, hair_model.fingerprint)).encode())
@@ -105,7 +105,7 @@ def gather(dataset: Dataset, options: Options) -> PrepareInputs:
             digest.update(block.tobytes())
     for position, path in (*given.pts_files.items(), *given.mask_files.items()):
         digest.update(b"%d " % position + path.read_bytes())
-    copies = find_copies(hashes, manifest["subject"])
+    copies = find_copies(dataset)
     if len(shared := manifest["path"][copies.is_disputed]):
         logger.warning(
             f"{dataset.source}: {len(shared):,} image(s), such as {brief(shared.iat[0])}, also "

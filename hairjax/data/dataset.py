@@ -17,18 +17,24 @@ from jaxtyping import Bool, Float, Int, Shaped, UInt8
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
+from hairjax.columns import text_array
 from hairjax.crops import CROP
-from hairjax.data.images import ImageStore, decode_crop
-from hairjax.data.manifest import matching_rows, tidy_column
+from hairjax.data.decoding import decode_crop
+from hairjax.data.fingerprints import earlier_tables, hash_contents
+from hairjax.data.images import ImageStore
+from hairjax.data.manifest import matching_rows
 from hairjax.data.pairs import ListedPairs
 from hairjax.data.side_files import KINDS, SideFile, mask_area, unpack_masks
-from hairjax.data.tables import text_array, write_table
+from hairjax.data.skipped import read_skipped
+from hairjax.data.tables import write_table
 from hairjax.errors import HairjaxError
+from hairjax.spelling import tidy_column
 
 # Columns by which a saved subset finds its images and side files. They never reach `manifest`.
 FOLDER_COLUMN = "hairjax_folder"
 SIDE_COLUMNS = {kind: (f"hairjax_{kind}", f"hairjax_{kind}_row") for kind in KINDS}
 MAX_EMBEDDING_WIDTH = 16_384
+LABELS = ("subject", "sex", "hair", "group")
 _BLOCK = 8192
 
 
@@ -44,6 +50,7 @@ class Dataset:
         pairs: the listed pairs of a verification set.
         notes: what a report on this data must say.
         left_out: files of a folder that are no one's image, relative to `root`.
+        conditions: for each call of `where` that led here, its conditions.
     """
 
     manifest: pd.DataFrame
@@ -56,6 +63,7 @@ class Dataset:
     is_synthetic: bool = False
     notes: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
+    conditions: tuple[tuple[str, ...], ...] = ()
 
     def __len__(self) -> int:
         return len(self.manifest)
@@ -136,7 +144,7 @@ class Dataset:
             manifest=self.manifest.take(chosen).reset_index(drop=True),
             positions=self.positions[chosen],
             side_files={kind: file.select(chosen) for kind, file in self.side_files.items()},
-            pairs=self.pairs if np.array_equal(chosen, np.arange(len(self))) else None,
+            pairs=None if self.pairs is None else self.pairs.among(chosen, len(self)),
         )
 
     def where(self, conditions: Sequence[str] | str) -> "Dataset":
@@ -144,7 +152,12 @@ class Dataset:
         if not conditions:
             return self
         conditions = [conditions] if isinstance(conditions, str) else conditions
-        return self.select(matching_rows(self.manifest, conditions, self.source))
+        chosen = self.select(matching_rows(self.manifest, conditions, self.source))
+        return dataclasses.replace(chosen, conditions=(*self.conditions, tuple(conditions)))
+
+    def skipped(self) -> pd.DataFrame | None:
+        """The photos that `prepare` could not use, as `where` narrows them; None if unknown."""
+        return read_skipped(self.root, self.manifest, self.conditions)
 
     def with_columns(self, **columns: ArrayLike) -> "Dataset":
         """Add or replace text columns, such as `sex` or `hair`, given in this dataset's order."""
@@ -162,48 +175,55 @@ class Dataset:
 
     @functools.cached_property
     def content_hashes(self) -> Shaped[np.ndarray, " N"]:
-        """A 16-byte hash of each image's stored bytes. Equal hashes mean identical copies."""
-        return self.hash_images()
+        """A 16-byte hash of each image's stored bytes. A missing file is refused by name."""
+        for position in np.flatnonzero(self.readable_hashes == b"").tolist():
+            self.encoded(position)
+        return np.where(self.readable_hashes == b"", _hash(b""), self.readable_hashes)
 
-    def hash_images(self, skip_unreadable: bool = False) -> Shaped[np.ndarray, " N"]:
-        """`content_hashes`, or with `skip_unreadable` an empty hash for a missing or empty file."""
+    @functools.cached_property
+    def readable_hashes(self) -> Shaped[np.ndarray, " N"]:
+        """`content_hashes`, with an empty hash for a missing or empty file."""
         hashes = np.zeros(len(self), "S16")
         for position, path in enumerate(self._each_path("Hashing images")):
-            with contextlib.suppress(*[HairjaxError] * skip_unreadable):
-                if (data := self.store.read(path)) or not skip_unreadable:
-                    hashes[position] = hashlib.sha256(data).digest()[:16]
+            with contextlib.suppress(HairjaxError):
+                if data := self.store.read(path):
+                    hashes[position] = _hash(data)
         return hashes
 
-    def fingerprint(self, max_images: int | None = None) -> str:
-        """A hash of the table, the side files and the images, wherever their folder is.
+    def fingerprint(self, max_images: int | None = None, columns: Sequence[str] = LABELS) -> str:
+        """A hash of the images, their file names, the side files, and any of `columns`.
 
         Past `max_images`, that many evenly spread images are read, and the rest count by size.
         """
-        if max_images not in self._fingerprints:  # A study asks once for each of its runs.
-            self._fingerprints[max_images] = self._hash_contents(max_images)
-        return self._fingerprints[max_images]
+        key = max_images, frozenset(columns)
+        if key not in self._fingerprints:  # A study asks once for each of its runs.
+            table = self.manifest[[name for name in key[1] if name in self.manifest]]
+            names = self.manifest["path"].str.replace("^.*/", "", regex=True)
+            self._fingerprints[key] = hash_contents(
+                table.assign(path=names), self.side_files, self._sampled_contents(max_images)
+            )
+        return self._fingerprints[key]
+
+    def has_fingerprint(
+        self, stored: str | None, max_images: int | None = None, columns: Sequence[str] = LABELS
+    ) -> bool:
+        """Whether `stored` is this dataset's fingerprint, or the one that hairjax 0.1 gave it."""
+        if stored == self.fingerprint(max_images, columns):
+            return True
+        images, needed = self._sampled_contents(max_images), {*columns} & {*self.manifest}
+        tables = (table for table in earlier_tables(self.manifest) if needed <= {*table})
+        return any(stored == hash_contents(table, self.side_files, images) for table in tables)
 
     @functools.cached_property
-    def _fingerprints(self) -> dict[int | None, str]:
+    def _fingerprints(self) -> dict[tuple[int | None, frozenset[str]], str]:
         return {}
 
-    def _hash_contents(self, max_images: int | None) -> str:
-        digest = hashlib.sha256()
-        for name in sorted(self.manifest):
-            digest.update(name.encode() + b"\0")
-            for buffer in _buffers(text_array(self.manifest[name])):
-                digest.update(buffer)
-        for kind, file in sorted(self.side_files.items()):
-            digest.update(kind.encode())
-            for block in file.blocks():
-                digest.update(block.tobytes())
-        sample = self
-        if max_images is not None and max_images < len(self):
-            sizes = map(self.store.size, self._each_path("Checking images"))
-            digest.update(np.fromiter(sizes, "<i8", len(self)).tobytes())
-            sample = self.select(np.linspace(0, len(self) - 1, max_images).astype(np.int64))
-        digest.update(sample.content_hashes.tobytes())
-        return digest.hexdigest()
+    def _sampled_contents(self, max_images: int | None) -> list[np.ndarray]:
+        if max_images is None or max_images >= len(self):
+            return [self.content_hashes]
+        sizes = np.fromiter(map(self.store.size, self._each_path("Checking images")), "<i8")
+        sample = self.select(np.linspace(0, len(self) - 1, max_images).astype(np.int64))
+        return [sizes, sample.content_hashes]
 
     @functools.cached_property
     def _paths(self) -> pa.Array:
@@ -234,11 +254,8 @@ class Dataset:
         return np.full((len(chosen), *shape), missing, types[0])
 
 
-def _buffers(text: pa.LargeStringArray) -> tuple[bytes, memoryview]:
-    """The ends of the strings and their bytes, however the array was sliced."""
-    _, offsets, data = text.buffers()
-    ends = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
-    return (ends - ends[0]).tobytes(), memoryview(data or b"")[ends[0] : ends[-1]]
+def _hash(data: bytes) -> bytes:
+    return hashlib.sha256(data).digest()[:16]
 
 
 def _feature(data: bytes, name: str) -> np.ndarray:

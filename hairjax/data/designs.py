@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int, UInt64
 
+from hairjax.columns import text_array
 from hairjax.config import Design
 from hairjax.data.dataset import Dataset
 from hairjax.data.majority import majority
-from hairjax.data.tables import text_array
 from hairjax.errors import HairjaxError
 
 

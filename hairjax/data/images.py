@@ -1,32 +1,19 @@
-"""From a manifest's `path` to bytes, and from bytes to pixels."""
+"""From a manifest's `path` to bytes."""
 
-import contextlib
-import io
 import os
 import re
 import threading
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol
 
-import cv2
-import numpy as np
-from jaxtyping import UInt8
-from PIL import Image
-
-from hairjax.crops import CROP
 from hairjax.data.text import unreadable
 from hairjax.errors import HairjaxError
 
 MAX_IMAGE_BYTES = 1 << 28
-MAX_PIXELS = 150_000_000
-IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".pgm", ".ppm", ".tif", ".tiff", ".webp")
 
-_FORMATS = ("JPEG", "PNG", "BMP", "PPM", "TIFF", "WEBP", "GIF")
 _PACKED = re.compile(r"(.*\.(rec|bin|xz|json))#([^#]+)", re.IGNORECASE | re.DOTALL)
-_JPEG_OF_CROP_SIZE = b"\x00\x11\x08\x00\x70\x00\x70"
-_PNG_OF_CROP_SIZE = b"IHDR\x00\x00\x00\x70\x00\x00\x00\x70"
 _SMALL_FILE = 1 << 16
 
 
@@ -39,24 +26,30 @@ class Container(Protocol):
 
 
 class ImageStore:
-    """Reads `photo.jpg` or `train.rec#17`, relative to `root`. Containers open on first use."""
+    """Reads `photo.jpg` or `train.rec#17`, relative to `root`. Containers open on first use.
+
+    `moved` is the start of absolute paths that are out of date, and what has taken its place.
+    """
 
     def __init__(
         self,
         root: Path,
         open_container: Callable[[Path], Container],
         opened: Mapping[str, Container] | None = None,
+        moved: tuple[str, str] | None = None,
     ) -> None:
-        self.root = root
+        self.root, self._moved = root, moved
         self._prefix = os.path.join(root, "")  # noqa: PTH118
         self._open_container = open_container
         self._containers = dict(opened or {})
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ImageStore, (self.root, self._open_container)
+        return ImageStore, (self.root, self._open_container, None, self._moved)
 
     def locate(self, path: str) -> str:
+        if self._moved and path.startswith(self._moved[0]):
+            path = self._moved[1] + path.removeprefix(self._moved[0])
         start = "" if path.startswith("/") else self._prefix
         place = start + path
         if path.isascii():
@@ -110,46 +103,3 @@ class ImageStore:
             f"cannot read the image {self.locate(path)!r} ({getattr(error, 'strerror', error)}): "
             f"restore it, or mend its path, which is absolute or relative to {self.root}"
         )
-
-
-def decode_crop(data: bytes, name: str) -> UInt8[np.ndarray, "112 112 3"]:
-    """Decode an aligned face to RGB. Another size is refused from its header, undecoded."""
-    head = data[:1024]
-    if _JPEG_OF_CROP_SIZE not in head and _PNG_OF_CROP_SIZE not in head:
-        with open_image(data, name) as header:
-            size = header.size
-        _require_crop_size(size, name)
-    try:
-        image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR_RGB)
-    except cv2.error:
-        image = None
-    if image is None:
-        raise _corrupt(name)
-    _require_crop_size(image.shape[1::-1], name)
-    return image
-
-
-@contextlib.contextmanager
-def open_image(data: bytes, name: str) -> Iterator[Image.Image]:
-    """An image that is not decoded yet. Damage that the block meets is refused by name."""
-    try:
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > MAX_PIXELS:
-            raise Image.DecompressionBombError
-        yield image
-    except Image.DecompressionBombError:
-        raise HairjaxError(f"{name} is over {MAX_PIXELS // 10**6} megapixels: shrink it") from None
-    except Exception as error:  # Pillow's decoders raise many types on damaged data.
-        raise _corrupt(name) from error
-
-
-def _require_crop_size(size: tuple[int, ...], name: str) -> None:
-    if size != (CROP, CROP):
-        raise HairjaxError(
-            f"{name} is {size[0]}×{size[1]} pixels, not an aligned {CROP}×{CROP} face: "
-            "run `hairjax prepare` on the photos first"
-        )
-
-
-def _corrupt(name: str) -> HairjaxError:
-    return HairjaxError(f"{name} is damaged or is not an image: replace it, or remove its row")

@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -34,10 +36,11 @@ def assemble(
     source: Path,
     root: Path,
     opened: Mapping[str, Container] | None = None,
+    moved: tuple[str, str] | None = None,
     **fields: Any,
 ) -> Dataset:
     """A dataset from a tidy manifest whose paths start at `root`."""
-    store = ImageStore(root.absolute(), open_container, opened)
+    store = ImageStore(root.absolute(), open_container, opened, moved)
     return Dataset(manifest, str(source), store, np.arange(len(manifest)), len(manifest), **fields)
 
 
@@ -54,12 +57,30 @@ def open_manifest(path: Path) -> Dataset:
     has_description = (root / DESCRIPTION).exists()
     description = read_record(root / DESCRIPTION, FORMAT_VERSION) if has_description else {}
     side_files = _linked(manifest, path) if is_subset else _beside(manifest, path, description)
-    dataset = assemble(manifest, path, root, side_files=side_files)
+    moved = _find_moved(manifest["path"], root) if "prepared_from" in description else None
+    dataset = assemble(manifest, path, root, moved=moved, side_files=side_files)
     return dataclasses.replace(
         dataset,
         is_synthetic=bool(description.get("synthetic")),
         notes=tuple(description.get("notes", ())),
     )
+
+
+def _find_moved(paths: pd.Series, root: Path) -> tuple[str, str] | None:
+    """Where the images of `prepare --aligned` are, if they have moved along with its folder.
+
+    Their folder is looked for beside `root` and its parents, by as much of its old path as fits.
+    """
+    probes = [re.sub(r"(\.\w+)#[^#]+$", r"\1", paths.iat[i]) for i in (0, len(paths) // 2, -1)]
+    if not all(Path(p).is_absolute() for p in probes) or any(map(os.path.exists, probes)):
+        return None
+    shared = Path(os.path.commonpath([Path(probe).parent for probe in probes]))
+    for old in [*reversed(shared.parents), shared]:
+        for new in root.absolute().parents:
+            if all((new / Path(probe).relative_to(old)).exists() for probe in probes):
+                logger.info(f"The images of {root} are now in {new / shared.relative_to(old)}")
+                return f"{old}/".replace("//", "/"), f"{new}/".replace("//", "/")
+    return None
 
 
 def _pop_constant(manifest: pd.DataFrame, name: str, path: Path) -> str:

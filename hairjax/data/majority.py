@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from hairjax.data.tables import text_array, text_column
+from hairjax.columns import text_array, text_column
 
 
 def majority(person: Int[np.ndarray, " rows"], values: object) -> pd.Series:

@@ -3,8 +3,9 @@
 import logging
 from pathlib import Path
 
+from hairjax.columns import brief
 from hairjax.data.dataset import Dataset
-from hairjax.data.images import IMAGE_SUFFIXES
+from hairjax.data.decoding import IMAGE_SUFFIXES
 from hairjax.data.layout import DESCRIPTION, MANIFESTS, assemble, open_manifest
 from hairjax.data.manifest import REQUIRED, tidy_manifest
 from hairjax.data.sources import celeba, features, morph, tfds
@@ -12,9 +13,10 @@ from hairjax.data.sources.folders import list_folder, list_identities, wrappers
 from hairjax.data.sources.listing import Listing
 from hairjax.data.sources.recordio import list_records
 from hairjax.data.sources.verification import list_verification_set
+from hairjax.data.spreadsheets import WORKBOOKS
 from hairjax.data.synthetic import default_synthetic
 from hairjax.data.tables import has_columns
-from hairjax.data.text import brief, unreadable
+from hairjax.data.text import unreadable
 from hairjax.errors import HairjaxError
 
 logger = logging.getLogger(__name__)
@@ -76,7 +78,8 @@ def _read_file(path: Path, rule: str | None) -> Dataset | Listing:
         return list_records(path.with_suffix(".rec") if suffix == ".idx" else path)
     if suffix in (".bin", ".xz"):
         return list_verification_set(path)
-    if suffix in (*IMAGE_SUFFIXES, ".npy", ".npz", ".zip", ".tar", ".gz", ".tgz", ".7z"):
+    is_archive = path.name.lower().endswith((".zip", ".tar", ".tar.gz", ".tgz", ".7z"))
+    if is_archive or suffix in (*IMAGE_SUFFIXES, ".npy", ".npz"):
         raise HairjaxError(
             f"{path} is not a dataset: give a manifest or a folder, and unpack an archive first"
         )
@@ -97,6 +100,8 @@ def _read_folder(root: Path, rule: str | None) -> Dataset | Listing:
         files = [folder / name for name in list_folder(folder)[2]]
         if manifests := [file for file in files if file.name.lower() in MANIFESTS]:
             return open_manifest(_only(manifests))
+        if books := [f for f in files if f.stem.lower() == "manifest" and f.suffix in WORKBOOKS]:
+            return open_manifest(_only(books))
         if folder / DESCRIPTION in files:
             raise HairjaxError(
                 f"{folder} has no manifest: run the command that was writing it again"
@@ -105,7 +110,7 @@ def _read_folder(root: Path, rule: str | None) -> Dataset | Listing:
             return list_records(_only([r for r in records if r.stem == "train"] or records))
         if folder / tfds.INFO in files:
             return tfds.list_tfds(folder)
-        if celeba.find_list(folder, celeba.IDENTITIES):
+        if any(celeba.find_list(folder, name) for name in (celeba.IDENTITIES, celeba.ATTRIBUTES)):
             return celeba.list_celeba(folder)
         if morph.has_morph_names(folder):
             return morph.list_morph(folder, morph.find_metadata(folder))

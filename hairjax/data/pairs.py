@@ -1,6 +1,7 @@
 """Listed verification pairs, and LFW's `pairs.txt`."""
 
 import dataclasses
+import itertools
 import re
 from pathlib import Path
 
@@ -8,7 +9,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Int
 
-from hairjax.data.text import brief, read_lines
+from hairjax.columns import brief
+from hairjax.data.text import read_lines
 from hairjax.errors import HairjaxError
 
 FOLDS = 10
@@ -27,13 +29,23 @@ class ListedPairs:
     def __len__(self) -> int:
         return len(self.same)
 
+    def select(self, keep: Bool[np.ndarray, " pairs"]) -> "ListedPairs":
+        return ListedPairs(self.first[keep], self.second[keep], self.same[keep], self.folds)
+
+    def among(self, chosen: Int[np.ndarray, " n"], images: int) -> "ListedPairs":
+        """The pairs of two `chosen` images, by their places in `chosen`."""
+        place = np.full(images, -1)
+        place[chosen] = np.arange(len(chosen))
+        moved = ListedPairs(place[self.first], place[self.second], self.same, self.folds)
+        return moved.select((moved.first >= 0) & (moved.second >= 0))
+
 
 def read_pairs(path: Path | str, manifest: pd.DataFrame) -> ListedPairs:
     """Read an LFW pair list, and find its images in `manifest` by their file names.
 
     The first line is `FOLDS N`, or `N` alone (which is scored in ten folds), for N genuine and N
     impostor pairs a fold. A genuine line is `name i j` and an impostor line `name i name j`.
-    Image i of `name` is the file `name_000i`, with any suffix.
+    Image i of `name` is the file `name_000i`, with any suffix. RFW's lists lack the first line.
     """
     path = Path(path)
     lines = [
@@ -41,11 +53,27 @@ def read_pairs(path: Path | str, manifest: pd.DataFrame) -> ListedPairs:
         for number, line in read_lines(path, MAX_PAIR_LIST_BYTES)
         if (fields := re.findall(r'[^\s,;"]+', line))
     ]
+    if lines and len(lines[0][1]) > 2:
+        folds = _folds_by_blocks([len(fields) for _, fields in lines])
+    else:
+        folds, lines = _declared_folds(path, lines), lines[1:]
+    stems = np.array([_stems(path, number, fields) for number, fields in lines], object)
+    positions = _positions(path, stems.ravel(), manifest).reshape(-1, 2)
+    same = np.array([len(fields) == 3 or fields[0] == fields[2] for _, fields in lines])
+    return ListedPairs(positions[:, 0], positions[:, 1], same, folds if folds > 1 else FOLDS)
+
+
+def file_stems(paths: pd.Series) -> pd.Series:
+    """`a/b.jpg` → `b`, without a Python object per row."""
+    return paths.str.replace(r"^.*[/\\]|\.[^./\\]*$", "", regex=True)
+
+
+def _declared_folds(path: Path, lines: list[tuple[int, list[str]]]) -> int:
     counts = [int(field) for field in lines[0][1] if _is_count(field)] if lines else []
-    if len(counts) not in (1, 2) or len(counts) != len(lines[0][1]) or 0 in counts:
+    if not counts or len(counts) != len(lines[0][1]) or 0 in counts:
         raise HairjaxError(
-            f"{path} does not begin as LFW's pairs.txt does: put the number of folds and of "
-            "genuine pairs per fold on its first line"
+            f"{path} does not begin as LFW's pairs.txt does: begin it with a pair, or with the "
+            "number of folds and of genuine pairs per fold"
         )
     folds, declared = counts if len(counts) == 2 else (1, counts[0])
     if len(lines) - 1 != 2 * folds * declared:
@@ -53,15 +81,13 @@ def read_pairs(path: Path | str, manifest: pd.DataFrame) -> ListedPairs:
             f"{path} lists {len(lines) - 1:,} pairs where its first line promises "
             f"{2 * folds * declared:,}: restore the whole file, or mend that line"
         )
-    stems = np.array([_stems(path, number, fields) for number, fields in lines[1:]], object)
-    positions = _positions(path, stems.ravel(), manifest).reshape(-1, 2)
-    same = np.array([len(fields) == 3 or fields[0] == fields[2] for _, fields in lines[1:]])
-    return ListedPairs(positions[:, 0], positions[:, 1], same, folds if folds > 1 else FOLDS)
+    return folds
 
 
-def file_stems(paths: pd.Series) -> pd.Series:
-    """`a/b.jpg` → `b`, without a Python object per row."""
-    return paths.str.replace(r"^.*[/\\]|\.[^./\\]*$", "", regex=True)
+def _folds_by_blocks(widths: list[int]) -> int:
+    """A fold is a run of genuine lines and an equal run of impostor lines."""
+    runs = [len([*run]) for _, run in itertools.groupby(widths)]
+    return len(runs) // 2 if len(set(runs)) == 1 and runs[0] > 1 else 1
 
 
 def _is_count(field: str) -> bool:

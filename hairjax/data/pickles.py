@@ -9,7 +9,7 @@ from typing import IO, Any, ClassVar
 
 import numpy as np
 
-from hairjax.data.text import brief
+from hairjax.columns import brief
 from hairjax.errors import HairjaxError
 
 MAX_OPCODES = 10_000_000

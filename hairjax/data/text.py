@@ -1,28 +1,41 @@
 """Users' text files, whichever program saved them."""
 
+import gzip
+import re
 from pathlib import Path
 
 import chardet
 
+from hairjax.columns import brief
 from hairjax.errors import HairjaxError
 
 MAX_TEXT_BYTES = 1 << 30
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
 """What editors and spreadsheets write."""
+_GARBLED = re.compile(r"[¡-ÿ]{4,}|(?<![A-Za-z])[¡-ÿ]{2,}(?![A-Za-z])")
+"""No Western word is like this. Chinese or Cyrillic is, when its code page is taken for theirs."""
 
 
 def decode(data: bytes, path: Path) -> tuple[str, str]:
     """The text, and the name of its encoding."""
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     try:
-        return data.decode(encoding := found["encoding"] or "utf-8"), encoding
+        text = data.decode(encoding := found["encoding"] or "utf-8")
     except UnicodeError:
-        raise HairjaxError(f"{path} is not a text file: save it as UTF-8 text or CSV") from None
+        raise HairjaxError(
+            f"{path} is not a text file in Unicode or a Western encoding: save it as UTF-8"
+        ) from None
+    if "1252" in encoding and (word := _GARBLED.search(text)):
+        raise HairjaxError(
+            f"{path} is in a regional encoding such as GBK, and reads {brief(word[0], 20)}: save "
+            "it as UTF-8 (in Excel, as CSV UTF-8 or as a workbook)"
+        )
+    return text, encoding
 
 
 def read_head(path: Path, size: int) -> tuple[str, str]:
-    """`decode` of about `size` bytes from the start of a file."""
-    with path.open("rb") as file:
+    """`decode` of about `size` bytes from the start of a file, which may be gzipped."""
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         head, rest = file.read(size), file.readline(size)
     # Cutting a line short splits no character, in UTF-16 either.
     return decode(head + rest[: len(rest) // 2 * 2], path)
@@ -47,9 +60,3 @@ def read_lines(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> list[tuple[int, s
 def unreadable(path: Path | str, error: OSError) -> HairjaxError:
     message = f"cannot read {path} ({error.strerror or error}): check the path"
     return HairjaxError(message, "unreadable", path=path)
-
-
-def brief(value: object, width: int = 80) -> str:
-    """Quote a user's value so that it keeps a message to one short line."""
-    text = str(value)
-    return repr(text if len(text) <= width else text[:width] + "…")

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
 
-from hairjax.data.images import IMAGE_SUFFIXES, open_image
+from hairjax.columns import brief, text_column
+from hairjax.data.decoding import IMAGE_SUFFIXES, open_image
 from hairjax.data.sources.folders import walk
-from hairjax.data.tables import has_columns, read_table, text_column
-from hairjax.data.text import brief, read_lines, unreadable
+from hairjax.data.tables import has_columns, numbers, read_table
+from hairjax.data.text import read_lines, unreadable
 from hairjax.errors import HairjaxError
 
 logger = logging.getLogger(__name__)
@@ -44,7 +45,18 @@ def read_hair_predictions(
         raise HairjaxError(f"declare whether {path} holds logits or probabilities")
     is_table = any(has_columns(path, [name], _ALIASES) for name in required)
     table = read_table(path, required, _ALIASES) if is_table else _read_output(path)
-    scores = np.column_stack([_numbers(table[name], path) for name in _ATTRIBUTES])
+    scores = np.column_stack([numbers(table[name], path) for name in _ATTRIBUTES])
+    is_empty = np.isnan(scores)
+    is_scored = ~is_empty.all(axis=1)  # A row with no score at all only names an image.
+    if not is_scored.any():
+        raise HairjaxError(f"{path} holds no scores: fill in {', '.join(_ATTRIBUTES)}")
+    if (is_gap := is_empty & is_scored[:, None]).any():
+        row, column = np.argwhere(is_gap)[0]
+        raise HairjaxError(
+            f"{path}: {[*_ATTRIBUTES][column]} is empty for {is_gap[:, column].sum():,} image(s), "
+            f"such as {brief(table['path'].iat[row])}: the hair rule needs all three scores"
+        )
+    table, scores = table[is_scored], scores[is_scored]
     is_outside = (scores < 0) | (scores > 1)
     if scale == "probabilities" and is_outside.any():
         raise HairjaxError(
@@ -144,13 +156,3 @@ def _read_output(path: Path) -> pd.DataFrame:
             )
         rows.append([name.strip(), *(scores[place] for _, place in _ATTRIBUTES.values())])
     return pd.DataFrame(rows, columns=["path", *_ATTRIBUTES], dtype="str")
-
-
-def _numbers(column: pd.Series, path: Path) -> np.ndarray:
-    text = text_column(column).str.lower().str.replace(",", ".").str.replace("−", "-")
-    numbers = pd.to_numeric(text.replace({"true": "1", "false": "0"}), errors="coerce")
-    if (is_wrong := numbers.isna() & ~text.isin(["", "nan", "na", "n/a"])).any():
-        raise HairjaxError(
-            f"{path}: {column.name} holds {brief(column[is_wrong].iloc[0])}: write a plain number"
-        )
-    return numbers.to_numpy(float)

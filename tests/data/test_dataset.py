@@ -159,6 +159,24 @@ def test_the_fingerprint_follows_the_content_and_not_the_place(folder, tmp_path)
         open_dataset(folder).fingerprint(2)
 
 
+def test_the_fingerprint_ignores_other_columns_and_the_images_folder(folder):
+    before = open_dataset(folder).fingerprint()
+    rewrite(folder, lambda table: table.assign(age=3, path=f"{folder}/" + table["path"]))
+    assert open_dataset(folder).fingerprint() == before
+    assert open_dataset(folder).fingerprint(columns=["subject", "age"]) != before
+
+
+def test_a_fingerprint_that_the_first_release_stored_is_recognised(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "faces")
+    plain = "fdf9aa8a8c4bcbcab47f7c2886fd8375978e8bffe55f105b70c636515e0a59fc"
+    with_na = "6a5b6c607dd626e7dc709e0c6cd471ab39d32fc791c14ec526408cc37cb84b5c"
+    assert open_dataset(folder).has_fingerprint(plain)
+    assert open_dataset(rewrite(folder, lambda table: table.assign(age=3))).has_fingerprint(plain)
+    rewrite(folder, lambda table: table.drop(columns="age").assign(group="NA"))
+    assert open_dataset(folder).has_fingerprint(with_na)
+    assert not open_dataset(folder).has_fingerprint(plain)
+
+
 def test_copies_share_a_content_hash(folder):
     put(folder / "4.png", png(1))
     assert pd.factorize(open_dataset(folder).content_hashes)[0].tolist() == [0, 1, 2, 3, 1, 4]

@@ -100,7 +100,8 @@ def test_verification_sets(tmp_path, protocol, as_arrays):
         assert dataset.manifest["subject"].tolist() == ["a-0", "a-0", "a-0", "a-1"]
         pairs = np.c_[dataset.pairs.first, dataset.pairs.second, dataset.pairs.same]
         assert pairs.tolist() == [[0, 1, 1], [1, 2, 1], [0, 3, 0]]
-        assert dataset.select([0, 1]).pairs is None
+        kept = dataset.select([3, 0, 1]).pairs
+        assert np.c_[kept.first, kept.second, kept.same].tolist() == [[1, 2, 1], [1, 0, 0]]
 
 
 def test_a_verification_set_from_python_2(tmp_path):

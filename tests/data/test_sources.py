@@ -1,10 +1,15 @@
 import io
+import sys
 
+import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from hairjax.data import open_dataset
 from tests.data.helpers import png, put, reds, refused
+
+PEOPLE = ("ann", "bob", "cyd", "dee", "eli", "fay")
 
 
 def test_a_folder_per_identity_among_clutter(tmp_path):
@@ -34,6 +39,16 @@ def test_a_folder_of_one_person(tmp_path):
         (["manifest.csv", "manifest.parquet"], "give the one to use"),
         (["dataset.json", "images/ann/1.png"], "has no manifest"),
         ([], "does not exist"),
+        (
+            ["download/images/1.png", "download/images/2.png"],
+            "'images'.*no person's name.*manifest",
+        ),
+        (["neutral_front/001_03.png", "smiling_front/001_08.png"], "no person's name"),
+        ([f"week1/{number}.png" for number in range(50)], "50 images would then show only 1"),
+        ([f"s{n}/{who}.png" for n in "12" for who in PEOPLE], "files' names"),
+        ([f"week1/{who.title()}_Lee_0001.png" for who in PEOPLE], "files' names"),
+        (["1.png", "2.png", "3.png", "ann/1.png"], "no person's folder"),
+        (["list_attr_celeba.csv", "img_align_celeba/1.jpg"], "no identity_CelebA.txt"),
     ],
 )
 def test_an_unclear_folder_is_refused(tmp_path, names, message):
@@ -41,6 +56,52 @@ def test_an_unclear_folder_is_refused(tmp_path, names, message):
         put(tmp_path / "faces" / name, "")
     with refused(message):
         open_dataset(tmp_path / "faces")
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        [f"{who}/{mood}.png" for who in ("ann", "bob") for mood in ("neutral", "sad", "happy")],
+        [f"{who}/IMG_{number}.png" for who in ("White", "Jones") for number in range(20)],
+        [f"{who}/{number}.png" for who in ("male_01", "female_01", "112") for number in range(60)],
+    ],
+)
+def test_a_few_folders_of_people_pass(tmp_path, names):
+    for name in names:
+        put(tmp_path / name, "")
+    assert sorted(open_dataset(tmp_path).manifest["path"]) == sorted(names)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("1.jfif", "JPEG"),
+        ("1.jpe", "JPEG"),
+        ("1.gif", "GIF"),
+        ("1.avif", "AVIF"),
+        ("1.jpg", "AVIF"),
+        ("1.jp2", "JPEG2000"),
+        ("1.HEIC", "HEIF"),
+    ],
+)
+def test_images_as_browsers_and_phones_save_them(tmp_path, monkeypatch, name, kind):
+    if kind == "HEIF":
+        pytest.importorskip("pillow_heif").register_heif_opener()
+    Image.new("RGB", (112, 112), (200, 100, 30)).save(put(tmp_path / "ann" / name, ""), kind)
+    dataset = open_dataset(tmp_path)
+    np.testing.assert_allclose(dataset.images([0])[0, 50, 50], (200, 100, 30), atol=4)
+    if kind == "HEIF":
+        monkeypatch.setitem(sys.modules, "pillow_heif", None)
+        with refused("pip install pillow-heif"):
+            dataset.images([0])
+
+
+def test_an_old_opencv_is_named_with_its_remedy(tmp_path, monkeypatch):
+    put(tmp_path / "ann/1.png", png(1))
+    monkeypatch.setattr(cv2, "__version__", "4.10.0")
+    monkeypatch.delattr(cv2, "IMREAD_COLOR_RGB")
+    with refused("OpenCV 4.10.0.*pip uninstall"):
+        open_dataset(tmp_path).images([0])
 
 
 def test_morph(tmp_path, caplog):

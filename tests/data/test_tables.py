@@ -1,10 +1,12 @@
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from hairjax.data import open_dataset
 from hairjax.data.hair_rule import hair_labels
-from hairjax.data.tables import read_table, write_table
+from hairjax.data.tables import numbers, read_chunks, read_header, read_table, write_table
 from tests.data.helpers import put, refused
 
 CLEAN = """path,subject,sex,group,hair,split,row
@@ -78,21 +80,55 @@ def test_a_faulty_manifest_is_refused_by_name(tmp_path, content, message):
         open_dataset(put(tmp_path / "faces.csv", content))
 
 
-@pytest.mark.parametrize(("name", "message"), [("a.xlsx", "as CSV"), ("a.parquet", "readable")])
+@pytest.mark.parametrize(
+    ("name", "message"), [("a.xlsx", "not a readable workbook"), ("a.parquet", "readable")]
+)
 def test_other_files_are_refused(tmp_path, name, message):
     with refused(message):
         open_dataset(put(tmp_path / name, b"PK\x03\x04"))
 
 
-def test_doubtful_subjects_are_pointed_out(tmp_path, caplog):
-    open_dataset(put(tmp_path / "a.csv", "path,subject,sex\na,Al,M\nb,al,M\nc,Al,F\n"))
-    assert "'Al' and 'al' count as two people" in caplog.text
+def test_a_workbook_reads_as_the_clean_table(tmp_path):
+    table = pd.DataFrame(EXPECTED)
+    with pd.ExcelWriter(tmp_path / "manifest.xlsx") as book:
+        pd.DataFrame({"About": ["the second batch"]}).to_excel(book, sheet_name="Notes")
+        table.replace({"subject": {"7": 7}}).to_excel(book, sheet_name="Faces", startrow=2)
+        book.sheets["Faces"].merge_cells("C4:C5")
+    assert open_dataset(tmp_path).manifest.to_dict("list") == EXPECTED
+    with pd.ExcelWriter(tmp_path / "manifest.xlsx") as book:
+        table[:2].to_excel(book, sheet_name="Men")
+        table[2:].to_excel(book, sheet_name="Others")
+    with refused("sheets 'Men' and 'Others'"):
+        open_dataset(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("张伟", "gbk"), ("甲", "gbk"), ("陳大文", "big5"), ("김민수", "cp949"), ("Иванов", "cp1251")],
+)
+def test_a_regional_encoding_is_refused_and_not_garbled(tmp_path, name, encoding):
+    with refused("a.csv.*save it as UTF-8"):
+        open_dataset(put(tmp_path / "a.csv", f"path,subject\n1.jpg,{name}\n".encode(encoding)))
+
+
+def test_a_gzipped_table_in_chunks(tmp_path, monkeypatch):
+    monkeypatch.setattr("hairjax.data.spreadsheets._HEAD_BYTES", 256)
+    rows = "".join(f"a{number};{number},5\n" for number in range(200))
+    path = put(tmp_path / "a.csv.gz", gzip.compress(f"Scores\nName;My Net\n{rows}b;NA\n".encode()))
+    assert read_header(path, ["name"]) == ["Name", "My Net"]
+    chunks = [numbers(chunk["my_net"], path) for chunk in read_chunks(path, likely=["name"])]
+    assert len(chunks) > 3
+    np.testing.assert_array_equal(np.concatenate(chunks), [*np.arange(200) + 0.5, np.nan])
+
+
+def test_a_subject_of_both_sexes_is_pointed_out(tmp_path, caplog):
+    open_dataset(put(tmp_path / "a.csv", "path,subject,sex\na,Al,M\nc,Al,F\n"))
     assert "M in some rows and F in others" in caplog.text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_table_longer_than_the_sample_that_finds_its_header(tmp_path, monkeypatch, encoding):
-    monkeypatch.setattr("hairjax.data.tables._HEAD_BYTES", 256)
+    monkeypatch.setattr("hairjax.data.spreadsheets._HEAD_BYTES", 256)
     names = [f"剁簿{number}ñ" for number in range(300)]
     path = put(tmp_path / "a.csv", "\n".join(["name,", *(f"{n}," for n in names)]).encode(encoding))
     assert read_table(path, ["name"])["name"].tolist() == names

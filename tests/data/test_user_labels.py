@@ -77,6 +77,27 @@ def test_pts_count_from_one(tmp_path):
         read_pts(put(tmp_path / "a.pts", " " * 70_000))
 
 
+@pytest.mark.parametrize(("folds", "block"), [(10, 3), (5, 4)])
+def test_a_pair_list_without_its_first_line(tmp_path, folds, block):
+    manifest = pd.DataFrame({"path": ["m.0a_0001.jpg", "m.0a_0002.jpg", "m.0b_0001.jpg"]})
+    text = ("m.0a\t1\t2\n" * block + "m.0a\t1\tm.0b\t1\n" * block) * folds
+    pairs = read_pairs(put(tmp_path / "pairs.txt", text), manifest)
+    assert pairs.folds == folds
+    assert pairs.same.tolist() == ([True] * block + [False] * block) * folds
+
+
+def test_predictions_with_a_missing_score_are_refused(tmp_path):
+    manifest = pd.DataFrame({"path": ["a.jpg", "b.jpg"]})
+    for rows, message in [
+        ("a.jpg,1,1,\nb.jpg,0,0,\n", "shadow is empty for 2 image"),
+        ("a.jpg,1,1,0\nb.jpg,NA,0,0\n", "no_beard is empty for 1 image.*'b.jpg'"),
+        ("a.jpg,,,\n", "holds no scores"),
+    ]:
+        path = put(tmp_path / "a.csv", f"path,no_beard,no_mustache,shadow\n{rows}")
+        with refused(message):
+            read_hair_predictions(path, manifest, "probabilities")
+
+
 def test_pair_lists(tmp_path):
     manifest = pd.DataFrame({"path": ["x/Bo_0001.png", "x/Al_B_0002.JPG", "Al_B_0001.jpg"]})
     text = "1\nAl_B\t1\t2\n\nAl_B 2 Bo 1\n"
@@ -86,7 +107,7 @@ def test_pair_lists(tmp_path):
         (text.replace("Bo 1", "Bo 3"), "lacks, such as 'Bo_0003'"),
         (text.replace("Bo 1", "Bo x"), "line 4"),
         (text[:12], "lists 1 pairs where its first line promises 2"),
-        (text[2:], "does not begin"),
+        ("x" + text, "does not begin"),
     ]:
         with refused(message):
             read_pairs(put(tmp_path / "pairs.txt", wrong), manifest)

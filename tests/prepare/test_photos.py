@@ -7,8 +7,7 @@ import pytest
 from PIL import Image
 
 from hairjax.annotate import alignment
-from hairjax.annotate.photos import decode_photo
-from hairjax.data.images import MAX_PIXELS
+from hairjax.data.decoding import MAX_PIXELS, decode_photo
 from hairjax.errors import HairjaxError
 
 GREY = np.add.outer(4 * np.arange(32), 2 * np.arange(48)).astype(np.uint8)

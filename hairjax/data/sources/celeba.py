@@ -9,11 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from hairjax.columns import brief, text_column
+from hairjax.data.decoding import IMAGE_SUFFIXES
 from hairjax.data.hair_rule import hair_labels
-from hairjax.data.images import IMAGE_SUFFIXES
 from hairjax.data.sources.listing import Listing, majority_by_subject
-from hairjax.data.tables import column_name, text_column
-from hairjax.data.text import brief, read_lines
+from hairjax.data.tables import column_name
+from hairjax.data.text import read_lines
 from hairjax.errors import HairjaxError
 
 IDENTITIES, ATTRIBUTES, PARTITIONS = "identity_CelebA", "list_attr_celeba", "list_eval_partition"
@@ -41,7 +42,10 @@ def list_celeba(folder: Path) -> Listing:
     """A row for each line of the identity list, with every attribute as a column of 1 and -1."""
     identities = find_list(folder, IDENTITIES)
     if identities is None:
-        raise HairjaxError(f"{folder} has no {IDENTITIES}.txt: put CelebA's identity list there")
+        raise HairjaxError(
+            f"{folder} has no {IDENTITIES}.txt, which alone names the subjects: get that list from "
+            "CelebA's makers and put it there, or write a manifest.csv with path and subject"
+        )
     rows = _read_list(identities, ["subject"])
     notes: tuple[str, ...] = ()
     if partitions := find_list(folder, PARTITIONS):

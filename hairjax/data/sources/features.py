@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from hairjax.columns import brief, text_column
 from hairjax.data.sources import morph
 from hairjax.data.sources.listing import Listing
-from hairjax.data.tables import text_column
-from hairjax.data.text import brief, first_line, read_lines
+from hairjax.data.text import first_line, read_lines
 from hairjax.errors import HairjaxError
 
 SUBJECT_RULES = ("folder", "prefix")

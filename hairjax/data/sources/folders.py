@@ -9,10 +9,10 @@ import pandas as pd
 import pyarrow as pa
 from tqdm import tqdm
 
-from hairjax.data.images import IMAGE_SUFFIXES
+from hairjax.columns import brief, text_column
+from hairjax.data.decoding import IMAGE_SUFFIXES
 from hairjax.data.sources.listing import Listing
-from hairjax.data.tables import text_column
-from hairjax.data.text import brief
+from hairjax.data.sources.person_folders import refuse_other_folders
 from hairjax.errors import HairjaxError
 
 _CLUTTER = {"__MACOSX", "@eaDir", "__pycache__", "$RECYCLE.BIN", "Thumbs.db", "desktop.ini"}
@@ -94,5 +94,7 @@ def list_identities(root: Path) -> Listing:
         )
     blocks.append(pa.array(paths, pa.large_string()))
     subjects = text_column(people).repeat(counts)
-    rows = {"path": text_column(pa.chunked_array(blocks)), "subject": text_column(subjects)}
-    return Listing(pd.DataFrame(rows), root, left_out=tuple(left_out))
+    columns = {"path": pa.chunked_array(blocks), "subject": subjects}
+    rows = pd.DataFrame({name: text_column(column) for name, column in columns.items()})
+    refuse_other_folders(top, rows, len(loose))
+    return Listing(rows, root, left_out=tuple(left_out))

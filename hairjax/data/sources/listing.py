@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from hairjax.columns import brief
 from hairjax.data.images import Container
 from hairjax.data.majority import majority
 from hairjax.data.pairs import ListedPairs
-from hairjax.data.text import brief
 
 logger = logging.getLogger(__name__)
 

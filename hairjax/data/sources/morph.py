@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from hairjax.data.images import IMAGE_SUFFIXES
+from hairjax.columns import brief, text_column
+from hairjax.data.decoding import IMAGE_SUFFIXES
 from hairjax.data.sources.folders import list_folder, walk
 from hairjax.data.sources.listing import Listing, majority_by_subject
-from hairjax.data.tables import has_columns, read_table, text_column
-from hairjax.data.text import brief
+from hairjax.data.tables import has_columns, read_table
 from hairjax.errors import HairjaxError
 
 NAME = r"(?i)(?:^|/)(?P<subject>\d+)_(?P<picture>\d+)(?P<sex>[MF])(?P<age>\d+)\.\w+$"

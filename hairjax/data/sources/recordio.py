@@ -11,10 +11,9 @@ import pandas as pd
 from jaxtyping import Int
 from tqdm import tqdm
 
+from hairjax.columns import brief, text_column
 from hairjax.data.images import MAX_IMAGE_BYTES
 from hairjax.data.sources.listing import Listing
-from hairjax.data.tables import text_column
-from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 
 _MAGIC = struct.pack("<I", 0xCED7230A)

@@ -9,15 +9,18 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from hairjax.columns import brief
 from hairjax.data.sources import celeba
 from hairjax.data.sources.listing import Listing
 from hairjax.data.tables import column_name
-from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 
 INFO = "dataset_info.json"
 _SUBJECTS = ("subject", "identity", "identity_no", "label")
 _BLOCK = 4096
+_BUILD = (
+    "`tfds build --file_format array_record`, which needs TensorFlow (`pip install tensorflow`)"
+)
 
 
 class TfdsFolder:
@@ -38,7 +41,7 @@ class TfdsFolder:
             if sum(is_image.values()) != 1 or file_format != tfds.core.FileFormat.ARRAY_RECORD:
                 raise HairjaxError(
                     f"{path.parent} needs exactly one image feature and the ArrayRecord format: "
-                    "prepare it with `tfds build --file_format array_record`"
+                    f"prepare it with {_BUILD}"
                 )
             self.image = max(is_image, key=is_image.__getitem__)
             decoders = {self.image: tfds.decode.SkipDecoding()}
@@ -79,8 +82,8 @@ def locate_tfds(name: str) -> Path:
         return Path(read_only_builder.builder_from_files(name).data_dir)
     except (registered.DatasetNotFoundError, ValueError):
         raise HairjaxError(
-            f"tensorflow-datasets has no prepared {brief(name)}: run `tfds build --file_format "
-            "array_record` for it, or set TFDS_DATA_DIR"
+            f"tensorflow-datasets has no prepared {brief(name)}: set TFDS_DATA_DIR, or prepare it "
+            f"with {_BUILD}"
         ) from None
 
 

@@ -8,18 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hairjax.columns import brief
 from hairjax.data.pairs import ListedPairs
 from hairjax.data.pickles import NUMPY_NAMES, load_pickle
 from hairjax.data.sources.listing import Listing
-from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 
 MAX_BYTES = 1 << 32
 MAX_EXPANSION = 100
-_NOTE = (
-    "This verification set names no people. Images count as one subject only where its genuine "
-    "pairs link them, so some impostor pairs outside its list may show one person."
-)
 
 
 class VerificationFile:
@@ -67,7 +63,7 @@ def list_verification_set(path: Path) -> Listing:
         "path": [f"{path.name}#{key}" for key in keys],
         "subject": [f"{path.stem}-{person}" for person in people],
     }
-    return Listing(pd.DataFrame(rows), path.parent, {path.name: file}, pairs, (_NOTE,))
+    return Listing(pd.DataFrame(rows), path.parent, {path.name: file}, pairs)
 
 
 def _content(path: Path) -> bytes:
