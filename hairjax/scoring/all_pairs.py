@@ -8,13 +8,14 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from jaxtyping import Bool, Int, Int64
 
-from hairjax.scoring import scan
 from hairjax.scoring.faces import EmbeddedFaces
 from hairjax.scoring.genuine import GenuinePairs, ScoredPairs, join
 from hairjax.scoring.histogram import BINS, EDGES, Histogram, bin_of
 from hairjax.scoring.labels import Labels
 from hairjax.scoring.moments import pair_sums
+from hairjax.scoring.scan import Job, scan
 from hairjax.scoring.scores import COSINE, ByKinds, Counts, Keep, Sums, Wanted
+from hairjax.scoring.survey import Survey, survey
 from hairjax.scoring.thresholds import threshold_for
 
 
@@ -57,14 +58,12 @@ class AllPairs:
         return join(parts)
 
     def impostors(self, wanted: Wanted) -> "_Impostors":
-        return _Impostors(
-            scan.survey(self.faces, max(wanted.distance, 0), *wanted[1:]), self._genuine
-        )
+        return _Impostors(survey(self.faces, wanted), self._genuine)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Impostors:
-    found: scan.Survey
+    found: Survey
     genuine: Iterable[ScoredPairs]
 
     def histograms(self) -> list[Histogram]:
@@ -104,10 +103,10 @@ class _Impostors:
     def _matches_across(self, limit: float) -> Iterator[ScoredPairs]:
         faces, labels = self.found.faces, self.found.faces.labels
         tiles = [(group, tile) for (group, _), each in faces.tiles.items() for tile in each]
-        jobs = [(x, y) for (g, x), (h, y) in itertools.combinations(tiles, 2) if g != h]
-        found = scan._scan(jobs, np.zeros(BINS, np.int64), scan._Wanted(limit + faces.slack))
+        reach = limit + faces.slack
+        jobs = [Job(x, y, reach) for (g, x), (h, y) in itertools.combinations(tiles, 2) if g != h]
         person = labels.person[labels.subject]
-        for pairs, _ in scan._progress(found, total=len(jobs)):
+        for _, pairs in scan(jobs):
             pairs = pairs.take(person[pairs.first] != person[pairs.second])
             yield _settled(faces, pairs, np.full(len(pairs.first), limit))
 

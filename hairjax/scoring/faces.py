@@ -16,11 +16,16 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Float32, Float64, Int, Int32
 
 from hairjax import devices
+from hairjax.crops import map_batches
 from hairjax.errors import HairjaxError
 from hairjax.scoring.labels import Labels
 
 MAX_WIDTH = 8192
 PADDING = -1
+
+QUICK_COMPILATION = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
+"""Trying kernels for each product takes a GPU longer than the audit does."""
+_PAIRS_AT_ONCE = 1 << 16
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -31,7 +36,7 @@ product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 def jit64(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """`jax.jit` with 64-bit types, whatever the rest of the program uses."""
-    compiled = jax.jit(function)
+    compiled = jax.jit(function, compiler_options=QUICK_COMPILATION)
 
     @functools.wraps(function)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
@@ -47,6 +52,10 @@ class Points(NamedTuple):
     offset: Float32[Array, "tile width"]
     half_square: Float32[Array, " tile"]
     subject: Int32[Array, " tile"]
+
+
+def pair_products(left: Points, right: Points) -> Float32[Array, "tile tile"]:
+    return product(left.offset, right.offset.T)
 
 
 class Tile(NamedTuple):
@@ -73,6 +82,9 @@ class EmbeddedFaces:
 
     def scores(self, first: np.ndarray, second: np.ndarray) -> Float64[np.ndarray, " pairs"]:
         """The cosines of listed pairs in float64, which have the last word on what matches."""
+        if not devices.is_cpu() and len(first) > 256:
+            on_device = functools.partial(_cosines, self._on_device)
+            return map_batches(on_device, self.rows[first], self.rows[second], size=_PAIRS_AT_ONCE)
         scores = np.empty(len(first))
         for start in range(0, len(first), 256):
             part = slice(start, start + 256)
@@ -91,9 +103,10 @@ class EmbeddedFaces:
 
     @functools.cached_property
     def sets(self) -> dict[tuple[int, int], np.ndarray]:
-        """The images of each group and category that has any."""
+        """The images of each group and category, shuffled so that any tile is a sample."""
         key = self.labels.group * self.labels.kinds + self.labels.category
-        order = np.argsort(key, kind="stable")
+        shuffled = np.random.default_rng(0).permutation(len(key))
+        order = shuffled[np.argsort(key[shuffled].astype(np.int16), kind="stable")]
         keys, starts = np.unique(key[order], return_index=True)
         names = [divmod(int(key), self.labels.kinds) for key in keys]
         return dict(zip(names, np.split(order, starts[1:]), strict=False))
@@ -102,7 +115,7 @@ class EmbeddedFaces:
     def tile_size(self) -> int:
         """The largest size that suits the device and does not pad the sets by more than half."""
         counts = np.array([len(images) for images in self.sets.values()])
-        sizes = (1024,) if devices.is_cpu() else (4096, 1024)
+        sizes = (1024,) if devices.is_cpu() else (8192, 4096, 1024)
         fitting = (s for s in sizes if (-(-counts // s) * s).sum() <= 1.5 * counts.sum())
         return next(fitting, 256)
 
@@ -117,21 +130,35 @@ class EmbeddedFaces:
         radius = np.sqrt(2 * np.max(jax.device_get(halves)))
         return 1e-5 * max(float(radius), 1e-3)
 
+    @functools.cached_property
+    def _on_device(self) -> Any:
+        """An accelerator gets all rows in one transfer, and picks from them itself."""
+        with jax.enable_x64(True):
+            return self.embeddings if devices.is_cpu() else jax.device_put(self.embeddings)
+
     def to_device(self, images: np.ndarray) -> list[Tile]:
         size, tiles = self.tile_size, []
         for start in range(0, len(images), size):
             part = images[start : start + size]
             padded = np.resize(part, size)
             subject = np.where(np.arange(size) < len(part), self.labels.subject[padded], PADDING)
-            raw = self.embeddings.take(self.rows[padded], axis=0)
-            points = _centre(raw, self.norms[padded], self.centre, subject.astype(np.int32))
+            raw, rows = self._on_device, self.rows[padded]
+            if devices.is_cpu():  # Its programs then have one shape, whatever the number of images.
+                raw, rows = raw.take(rows, axis=0), np.arange(size)
+            points = _centre(raw, rows, self.norms[padded], self.centre, subject.astype(np.int32))
             tiles.append(Tile(part.astype(np.int32), points))
         return tiles
 
 
 @jit64
-def _centre(raw: Any, norms: Any, centre: Any, subject: Any) -> Points:
-    offset = (raw / norms[:, None] - centre).astype(jnp.float32)
+def _cosines(raw: Any, first: Any, second: Any) -> Any:
+    x, y = (raw[rows].astype(jnp.float64) for rows in (first, second))
+    return (x * y).sum(1) / jnp.sqrt((x * x).sum(1) * (y * y).sum(1))
+
+
+@jit64
+def _centre(raw: Any, rows: Any, norms: Any, centre: Any, subject: Any) -> Points:
+    offset = (raw[rows] / norms[:, None] - centre).astype(jnp.float32)
     return Points(offset, jnp.sum(offset**2, axis=1) / 2, subject)
 
 
@@ -158,7 +185,8 @@ def check_faces(
         )
     is_double = embeddings.dtype.itemsize == 8
     embeddings = np.ascontiguousarray(embeddings, np.float64 if is_double else np.float32)
-    squares = np.einsum("nd,nd->n", embeddings, embeddings)
+    with np.errstate(all="ignore"):
+        squares = np.vecdot(embeddings, embeddings)
     if (bad := np.flatnonzero(~(np.isfinite(squares) & (squares > 1e-30)))).size:
         raise HairjaxError(
             f"{source} holds NaN, infinity or only zeros for {bad.size:,} images, first in row "

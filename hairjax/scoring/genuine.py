@@ -1,5 +1,6 @@
-"""The scores of genuine pairs. They are few, so the host takes them one by one in float64."""
+"""The scores of genuine pairs. They are few, so each is taken in float64."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,12 +8,15 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float, Int
 
+from hairjax import devices
 from hairjax.scoring.faces import EmbeddedFaces
 
 _BLOCK = 1024
 _BATCH_IMAGES = 256  # Few enough to stay in the processor's cache.
 _CHUNK_PAIRS = 500_000
 _KEPT_PAIRS = 8_000_000
+
+Block = Int[np.ndarray, "subjects images"]
 
 
 class ScoredPairs(NamedTuple):
@@ -44,41 +48,44 @@ class GenuinePairs:
 
 
 def _chunks(faces: EmbeddedFaces) -> Iterator[ScoredPairs]:
+    """A CPU scores each block by a matrix product. An accelerator scores a whole chunk's list."""
+
+    def scored(parts: list[ScoredPairs]) -> ScoredPairs:
+        first, second, distance = join(parts)
+        distance = distance if devices.is_cpu() else 1 - faces.scores(first, second)
+        return ScoredPairs(first, second, distance)
+
     parts, waiting = [], 0
-    for part in _by_subject_size(faces):
-        parts.append(part)
-        waiting += len(part.first)
-        if waiting >= _CHUNK_PAIRS:
-            yield join(parts)
+    for left, right in _blocks(faces.labels.subject):
+        size = left.shape[1], right.shape[1]
+        i, j = _upper_triangle(size[0]) if left is right else np.indices(size).reshape(2, -1)
+        scores = _cosines(faces, left, right)[:, i, j].ravel() if devices.is_cpu() else np.empty(0)
+        parts.append(ScoredPairs(left[:, i].ravel(), right[:, j].ravel(), 1 - scores))
+        if (waiting := waiting + len(parts[-1].first)) >= _CHUNK_PAIRS:
+            yield scored(parts)
             parts, waiting = [], 0
-    yield join(parts)
+    yield scored(parts)
 
 
-def _by_subject_size(faces: EmbeddedFaces) -> Iterator[ScoredPairs]:
-    """Subjects with the same number of images stack into one batched product."""
-    order = np.argsort(faces.labels.subject, kind="stable")
-    sizes = np.bincount(faces.labels.subject)
+def _blocks(subject: np.ndarray) -> Iterator[tuple[Block, Block]]:
+    """Subjects with the same number of images stack. A large one is cut into pairs of blocks."""
+    order = np.argsort(subject, kind="stable").astype(np.int32)
+    sizes = np.bincount(subject)
     starts = np.cumsum(sizes) - sizes
     for size in np.unique(sizes[sizes > 1]):
         images = order[starts[sizes == size, None] + np.arange(size)]
-        step = max(1, _BATCH_IMAGES // size)
+        step = max(1, _BATCH_IMAGES // size if devices.is_cpu() else _CHUNK_PAIRS // size**2)
         for start in range(0, len(images), step):
-            blocks = np.split(images[start : start + step], range(_BLOCK, size, _BLOCK), axis=1)
-            yield from (_within(faces, block) for block in blocks)
-            yield from (_across(faces, *two) for two in itertools.combinations(blocks, 2))
+            blocks = [images[start : start + step, k : k + _BLOCK] for k in range(0, size, _BLOCK)]
+            yield from itertools.combinations_with_replacement(blocks, 2)
 
 
-def _within(faces: EmbeddedFaces, images: Int[np.ndarray, "subjects size"]) -> ScoredPairs:
-    x = faces.raw(images)
-    gram = x @ x.mT
-    squares = np.diagonal(gram, axis1=1, axis2=2)
-    i, j = np.triu_indices(images.shape[1], 1)
-    scores = gram[:, i, j] / np.sqrt(squares[:, i] * squares[:, j])
-    return ScoredPairs(images[:, i].ravel(), images[:, j].ravel(), 1 - scores.ravel())
+_upper_triangle = functools.lru_cache(1)(functools.partial(np.triu_indices, k=1))
 
 
-def _across(faces: EmbeddedFaces, left: np.ndarray, right: np.ndarray) -> ScoredPairs:
-    """The pairs between two blocks of one large subject."""
-    x, y = faces.raw(left[0]), faces.raw(right[0])
-    scores = x @ y.T / np.sqrt(np.outer(np.vecdot(x, x), np.vecdot(y, y)))
-    return ScoredPairs(np.repeat(left, len(y)), np.tile(right[0], len(x)), 1 - scores.ravel())
+def _cosines(
+    faces: EmbeddedFaces, left: Block, right: Block
+) -> Float[np.ndarray, "subjects left right"]:
+    x = faces.raw(left)
+    y = x if left is right else faces.raw(right)
+    return x @ y.mT / np.sqrt(np.vecdot(x, x)[:, :, None] * np.vecdot(y, y)[:, None])

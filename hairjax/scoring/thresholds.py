@@ -5,8 +5,9 @@ import math
 import numpy as np
 from jaxtyping import Bool
 
+from hairjax.scoring.genuine import join
 from hairjax.scoring.histogram import EDGES
-from hairjax.scoring.scan import Survey, survey
+from hairjax.scoring.survey import Survey, survey
 
 DEFAULT_FMR = 1e-4
 SUPPORT = 30
@@ -51,7 +52,7 @@ def _bracket(
     found: Survey, keep: np.ndarray, types: np.ndarray, allowed: int
 ) -> tuple[float, float]:
     """Bounds on the float32 distance of the closest pair that must not match."""
-    (listed,) = found.within(keep, np.where(types, found.reach[types].min(), -np.inf))
+    listed = join(list(found.within(keep, np.where(types, found.reach[types].min(), -np.inf))))
     if len(listed.distance) > allowed:
         distance = float(np.partition(listed.distance, allowed)[allowed])
         return distance, distance
