@@ -7,23 +7,31 @@ from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
+from hairjax.audit.order import refuse_other_array, refuse_wrong_order
 from hairjax.data import Dataset
 from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 from hairjax.inference import cache
+from hairjax.inference.loading import file_sha256
 
 Order = Literal["manifest", "row"]
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
-    """A matcher or a test set, as a report names it."""
+    """A matcher or a test set, as a report names it.
+
+    Attributes:
+        fingerprint: a hash of what decides the result, however that was stored.
+        sha256: that of the file, where there is one.
+    """
 
     name: str
     description: str
     fingerprint: str
+    sha256: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,46 +48,58 @@ class Embedded:
 
 
 def own_embeddings(
-    given: Any, name: str, whole: Dataset, chosen: Dataset, order: Order | None, has_images: bool
+    given: Any, name: str, whole: Dataset, chosen: Dataset, order: Order | None, check_order: bool
 ) -> Embedded:
     """An array or `.npy` file in the order of `whole`, or a saved `.npz`, cut down to `chosen`."""
     is_file = isinstance(given, str | Path)
-    origin = str(given) if is_file else f"the embeddings {brief(name)}"
+    origin = str(given) if is_file else f"the array {brief(name)}"
     values = cache.load(Path(given)) if is_file else np.asarray(given)
     if isinstance(values, cache.Saved):
         source = Source(str(values.name), str(values.description), str(values.fingerprint))
-        return Embedded(source, _matched(values, chosen, origin, has_images), origin)
-    if values.ndim != 2:
-        raise HairjaxError(f"{origin} has shape {values.shape}: give one row for each image")
-    rows = _rows(whole, len(values), order, origin)
+        return Embedded(source, _matched(values, chosen, origin), origin)
+    refuse_other_array(values, origin)
+    values = _take(values, _rows(whole, values.shape, order, origin))
+    if check_order:
+        refuse_wrong_order(values, whole.manifest, origin)
     if chosen is not whole:
-        rows = rows[pd.Index(whole.manifest["path"]).get_indexer(chosen.manifest["path"])]
-    if not np.array_equal(rows, np.arange(len(values))):
-        values = values[rows]
-    return describe_embeddings(values, name, origin)
+        values = values[pd.Index(whole.positions).get_indexer(chosen.positions)]
+    return describe_embeddings(values, name, origin, file_sha256(given) if is_file else None)
 
 
-def describe_embeddings(values: np.ndarray, name: str, origin: str) -> Embedded:
+def describe_embeddings(
+    values: np.ndarray, name: str, origin: str, sha256: str | None = None
+) -> Embedded:
     digest = hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
-    return Embedded(Source(name, f"embeddings of width {values.shape[1]}", digest), values, origin)
+    source = Source(name, f"embeddings of width {values.shape[1]}", digest, sha256)
+    return Embedded(source, values, origin)
 
 
-def _matched(saved: cache.Saved, dataset: Dataset, origin: str, has_images: bool) -> np.ndarray:
-    paths = dataset.manifest["path"]
-    rows = pd.Index(np.char.decode(saved.paths)).get_indexer(paths)
-    is_wrong = rows < 0
-    if has_images:
-        is_wrong |= saved.image_hashes[rows] != dataset.content_hashes
-    if is_wrong.any():
+def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    return values if np.array_equal(rows, np.arange(len(values))) else values[rows]
+
+
+def _matched(saved: cache.Saved, dataset: Dataset, origin: str) -> np.ndarray:
+    """By an image's bytes, wherever it now is. One that is not at hand goes by its path."""
+    paths, hashes = dataset.manifest["path"], dataset.readable_hashes
+    by_path = _places(np.char.decode(saved.paths), paths)
+    rows = np.where(hashes == b"", by_path, _places(saved.image_hashes, hashes))
+    if (is_absent := rows < 0).any():
         raise HairjaxError(
-            f"{origin} was not computed from {is_wrong.sum():,} of these images, such as "
-            f"{brief(paths[is_wrong].iloc[0])}: give the model, or select its images with --where"
+            f"{origin} was not computed from {is_absent.sum():,} of these images, such as "
+            f"{brief(paths[is_absent].iloc[0])}: give the model, or select its images with --where"
         )
     return saved.embeddings[rows]
 
 
-def _rows(dataset: Dataset, length: int, order: Order | None, origin: str) -> np.ndarray:
-    """Each image's row among a user's `length` embeddings."""
+def _places(known: np.ndarray, wanted: Any) -> Int[np.ndarray, " wanted"]:
+    """Where each wanted key first stands among the known, or -1."""
+    distinct, first = np.unique(known, return_index=True)
+    return np.append(first, -1)[pd.Index(distinct.tolist()).get_indexer(list(wanted))]
+
+
+def _rows(dataset: Dataset, shape: tuple[int, ...], order: Order | None, origin: str) -> np.ndarray:
+    """Each image's row in a user's array."""
+    length, width = shape
     row = dataset.manifest["row"].to_numpy() if "row" in dataset.manifest else None
     if order == "row":
         if row is None or not 0 <= row.min() <= row.max() < length:
@@ -99,6 +119,7 @@ def _rows(dataset: Dataset, length: int, order: Order | None, origin: str) -> np
         raise HairjaxError(
             f"{origin} has {length:,} rows and {dataset.source} has {len(dataset):,} images: give "
             "one row for each image, in the manifest's order and before --where"
-            + (", or add --embeddings-order row if it follows `row`" if could_follow_row else "")
+            + ", or add --embeddings-order row if it follows `row`" * bool(could_follow_row)
+            + "; it may need transposing" * (width == len(dataset))
         )
     return np.arange(length)

@@ -3,20 +3,24 @@
 import dataclasses
 import functools
 import html
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from hairjax.audit import findings, folder, page, tables
+from hairjax.audit import folder, page, terminal
 from hairjax.audit.embeddings import Embedded, Source
+from hairjax.audit.enrolment import failure_to_enrol
 from hairjax.audit.inputs import AuditInputs
 from hairjax.data.tables import write_table
 from hairjax.inference import cache
 from hairjax.notes import Note
-from hairjax.report import text
 from hairjax.report.page import versions
 from hairjax.scoring import Audit
+
+_RECORDED = ("threshold", "dprime_only", "flip", "per_subject", "all_men", "insist")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, repr=False)
@@ -26,12 +30,14 @@ class Evaluation(Audit):
     Attributes:
         embedded: each matcher's embeddings, as `values`.
         verification: the accuracy on listed pairs, if there were any.
+        search: the 1:N search, if it was asked for.
         out: the folder that `evaluate` saved it in, if any.
     """
 
     inputs: AuditInputs
     embedded: dict[str, Embedded]
-    verification: pd.DataFrame
+    verification: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    search: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     out: Path | None = None
 
     @property
@@ -40,7 +46,20 @@ class Evaluation(Audit):
 
     @property
     def models(self) -> list[Source]:
-        return [dataclasses.replace(e.source, name=name) for name, e in self.embedded.items()]
+        matchers: Mapping[str, Any] = self.embedded or self.inputs.matchers
+        return [dataclasses.replace(each.source, name=name) for name, each in matchers.items()]
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """The `path`, `subject` and `reason` of each image that is not scored."""
+        return self.inputs.selection.left_out
+
+    @functools.cached_property
+    def enrolment(self) -> pd.DataFrame:
+        """The share of photos in which `prepare` found no face, if it made the dataset."""
+        return (
+            pd.DataFrame() if self.inputs.options.scores else failure_to_enrol(self.inputs.dataset)
+        )
 
     @property
     def warnings(self) -> list[Note]:
@@ -53,19 +72,7 @@ class Evaluation(Audit):
 
     def summary(self) -> str:
         """The result as the terminal shows it."""
-        title = f"{', '.join(self.embedded)} on {self.data.name}: {self.data.description}"
-        lead, *details = findings.differences(self, limit=3)
-        paragraphs = [
-            [title, *map(str, self.warnings)],
-            [lead, *(f"  {line}" for line in details), *findings.errors(self)],
-            [
-                *findings.verification(self.verification),
-                *(str(note) for note in self.notes if not note.is_warning),
-                *([f"Report: {self.out / folder.REPORT}"] if self.out else []),
-            ],
-        ]
-        head, *rest = ("\n".join(map(text.printable, lines)) for lines in paragraphs)
-        return "\n\n".join([head, tables.compact(self).plain(), *rest])
+        return terminal.summary(self)
 
     __repr__ = summary
 
@@ -82,8 +89,11 @@ class Evaluation(Audit):
         record = {
             "data": {**vars(self.data), "synthetic": self.inputs.dataset.is_synthetic},
             "models": [vars(model) for model in self.models],
-            "settings": vars(self.inputs.point)
-            | {"flip": options.flip, "target_fmr": self.target_fmr},
+            "settings": {
+                **{name: getattr(options, name) for name in _RECORDED},
+                "fmr": options.point.asked or None,
+                "target_fmr": self.target_fmr,
+            },
             "notes": [str(note) for note in self.notes],
             "versions": versions(),
         }

@@ -9,14 +9,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hairjax.audit.embeddings import Embedded
+from hairjax.audit.extras import PLANNERS
 from hairjax.audit.inputs import AuditInputs
 from hairjax.files import exclusive, read_record, refuse_foreign, write_record
+from hairjax.inference import Matcher
 
 FORMAT_VERSION = 1
 RECORD = "audit.json"
 REPORT = "report.html"
-TABLES = ("dprime", "gaps", "rates", "fairness", "thresholds", "verification")
+TABLES = (
+    *("dprime", "gaps", "within", "rates", "ratios", "fairness", "thresholds", "between_groups"),
+    *("suspects", "enrolment", "left_out", *PLANNERS),
+)
 
 _STAGING = ".audit.partial"
 
@@ -25,10 +29,12 @@ def default_folder(inputs: AuditInputs) -> tuple[Path, list[Path]]:
     """A folder that only the same audit replaces, and the earlier audits that are named alike."""
     options, attribute = inputs.options, inputs.labels.attribute
     hashes = [
-        (m.source if isinstance(m, Embedded) else m).fingerprint for m in inputs.matchers.values()
+        (m if isinstance(m, Matcher) else m.source).fingerprint for m in inputs.matchers.values()
     ]
-    settings = dataclasses.replace(options, models=hashes, embeddings=(), examples=False)
-    digest = hashlib.sha256(repr((inputs.test_set.fingerprint, settings)).encode()).hexdigest()
+    settings = dataclasses.replace(options, models=(), embeddings=(), examples=False)
+    digest = hashlib.sha256(
+        repr((inputs.test_set.fingerprint, hashes, settings)).encode()
+    ).hexdigest()
     words = [*inputs.matchers, "on", inputs.test_set.name, *options.where]
     stem = re.sub(r"[^\w-]+", "-", "-".join(words + [attribute] * (attribute != "hair")))[:80]
     out = Path("runs", "audits", f"{stem}-{digest[:8]}")

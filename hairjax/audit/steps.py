@@ -1,20 +1,19 @@
 """From an audit's checked inputs to its result."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from hairjax.audit import checks
 from hairjax.audit.embeddings import Embedded, Source, describe_embeddings
 from hairjax.audit.evaluation import Evaluation
-from hairjax.audit.inputs import AuditInputs
+from hairjax.audit.inputs import AuditInputs, Tabled
 from hairjax.inference import Matcher, cache
-from hairjax.scoring import Audit, verification_accuracy
-from hairjax.scoring.faces import EmbeddedFaces, check_faces
-from hairjax.scoring.full_audit import audit_faces
+from hairjax.scoring import Audit
+from hairjax.scoring.all_pairs import AllPairs
+from hairjax.scoring.full_audit import audit_scores
+from hairjax.scoring.listed import listed_scores
+from hairjax.scoring.suspects import with_paths
 
 
 def embed(
@@ -24,38 +23,34 @@ def embed(
     return {
         name: each if isinstance(each, Embedded) else _run(each, inputs, out, reuse)
         for name, each in inputs.matchers.items()
+        if not isinstance(each, Tabled)
     }
 
 
 def score(inputs: AuditInputs, embedded: Mapping[str, Embedded]) -> Audit:
-    """The statistics of all pairs."""
-    return audit_faces({name: _kept(inputs, each) for name, each in embedded.items()}, inputs.point)
+    """The statistics of all pairs, or of those that a table or a verification set lists."""
+    scores = {name: m.scores for name, m in inputs.matchers.items() if isinstance(m, Tabled)}
+    for name, faces in inputs.faces(embedded).items():
+        if (pairs := inputs.scored.pairs) is None:
+            scores[name] = AllPairs(faces)
+        else:  # Such a set names no people, so a pair outside its list may be one person.
+            scores[name] = listed_scores(faces, pairs.first, pairs.second)
+    return audit_scores(scores, inputs.point)
 
 
 def find(inputs: AuditInputs, embedded: Mapping[str, Embedded], scored: Audit) -> Evaluation:
-    """The statistics with the listed pairs' accuracy, and all that their reader must be told."""
-    notes, accuracies = list(inputs.notes), []
-    for name, each in embedded.items():
-        faces = _kept(inputs, each)
-        if not inputs.has_images:
-            notes += checks.identical_embeddings(name, faces)
-        if pairs := inputs.listed:  # A list is scored as it is, with any copies in it.
-            everyone = dataclasses.replace(faces, rows=np.arange(len(each.values)))
-            scores = everyone.scores(pairs.first, pairs.second)
-            folds = verification_accuracy(scores, pairs.same, pairs.folds)
-            sizes = {"model": name, "n_pairs": len(pairs), "folds": len(folds)}
-            accuracies.append({**sizes, "accuracy": folds.mean(), "accuracy_std": folds.std()})
-    return Evaluation(
-        **vars(dataclasses.replace(scored, notes=(*notes, *scored.notes))),
-        inputs=inputs,
-        embedded=dict(embedded),
-        verification=pd.DataFrame(accuracies),
-    )
+    """The statistics with the optional tables, and all that their reader must be told."""
+    fields, notes = vars(scored).copy(), [*inputs.notes, *scored.notes]
+    for name, extra in inputs.extras.items():
+        fields[name], said = extra(embedded, scored)
+        notes += said
+    fields["suspects"] = with_paths(scored.suspects, inputs.scored.manifest["path"])
+    return Evaluation(**fields | {"notes": tuple(notes)}, inputs=inputs, embedded=dict(embedded))
 
 
 def _run(model: Matcher, inputs: AuditInputs, out: Path | None, reuse: Sequence[Path]) -> Embedded:
     dataset, flip = inputs.dataset, inputs.options.flip
-    values = cache.embed_unsaved(model, dataset, flip, [out, *reuse] if out else reuse)
+    values = cache.embed_unsaved(model, dataset, flip, reuse, out)
     origin = f"the output of {model.name}"
     fingerprint = model.fingerprint or describe_embeddings(values, "", origin).source.fingerprint
     description = f"{model.description}; {'with' if flip else 'without'} test-time flip"
@@ -64,8 +59,4 @@ def _run(model: Matcher, inputs: AuditInputs, out: Path | None, reuse: Sequence[
     saved = cache.Saved(values, paths, dataset.content_hashes, *about, flip)
     if out:
         cache.save(saved, out)
-    return Embedded(Source(*about), values, origin, saved)
-
-
-def _kept(inputs: AuditInputs, embedded: Embedded) -> EmbeddedFaces:
-    return check_faces(embedded.values, inputs.labels, embedded.origin, inputs.keep)
+    return Embedded(Source(*about, model.sha256), values, origin, saved)

@@ -14,14 +14,15 @@ from hairjax.runs.folder import EVALUATION
 
 
 def evaluate(
-    data: str | Path | Dataset,
+    data: str | Path | Dataset | None = None,
     out: str | Path | None = None,
     options: AuditOptions | None = None,
     **flags: Any,
 ) -> Evaluation:
-    """Audit `models` and `embeddings` on `data`. Files are written only if `out` is given.
+    """Audit `models` and `embeddings` on `data`, or `scores`.
 
-    `flags` are those of the command, which are the fields of `AuditOptions`.
+    Files are written only if `out` is given. `flags` are those of the command, which are the
+    fields of `AuditOptions`.
     """
     options = dataclasses.replace(options or AuditOptions(), **flags)
     return run_audit(audit.open_inputs(data, options), Path(out) if out else None)

@@ -8,24 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hairjax import HairjaxError, audit, cli, files, open_dataset, scoring
+from hairjax import HairjaxError, audit, cli, files, open_dataset
 from hairjax.audit import folder
 from hairjax.data.pairs import ListedPairs
-from hairjax.notes import warning
 from hairjax.workflows.evaluate import evaluate, run_audit
+from tests.evaluate.helpers import assert_audits, manifest_of
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 SAMPLE = Path(__file__).with_name("format-1")
-
-
-def manifest_of(folder):
-    return pd.read_csv(folder / "manifest.csv", keep_default_na=False)
-
-
-def assert_audits(result, folder, keep=slice(None)):
-    table, embeddings = manifest_of(folder)[keep], np.load(folder / "E.npy")[keep]
-    expected = scoring.dprime(embeddings, table.subject, table.hair, table.group, sex=table.sex)
-    pd.testing.assert_frame_equal(result.dprime.iloc[:, 1:], expected.iloc[:, 1:], atol=1e-5)
 
 
 def test_where_selects_from_embeddings_in_manifest_order(drawn, tmp_path):
@@ -78,38 +68,14 @@ def test_saved_embeddings_serve_only_their_model_images_and_flip(editable, pixel
     assert work(pixels())[0] == 2 * 128
 
 
-def test_copies_of_an_image_are_left_out(editable, tmp_path):
-    paths = [editable / path for path in manifest_of(editable)["path"]]
-    shutil.copy(paths[0], paths[2])
-    shutil.copy(paths[8], paths[20])
-    result = evaluate(editable, embeddings=[editable / "E.npy"], out=tmp_path / "out")
-    assert_audits(result, editable, ~np.isin(np.arange(128), [2, 8, 20]))
-    assert "1 image(s) byte-identical to another of the same subject" in result.summary()
-    assert "2 image(s) byte-identical to one of another subject" in result.summary()
-
-
-def test_embeddings_without_their_images(editable, tmp_path):
-    shutil.rmtree(editable / "images")
-    embeddings = np.load(editable / "E.npy")
-    embeddings[1] = embeddings[0]
-    result = evaluate(editable, embeddings={"E": embeddings}, out=tmp_path / "out")
-    assert "E has 1 embedding(s) identical to another" in result.summary()
-
-
-@pytest.mark.parametrize(
-    ("name", "words"), [("toon0-0003", "was trained on 1 of the 32"), ("7", "may number")]
-)
-def test_subjects_seen_in_training(editable, pixels, tmp_path, name, words):
-    table = manifest_of(editable).replace({"subject": {"toon0-0003": name}})
-    table.to_csv(editable / "manifest.csv", index=False)
-    model = pixels(
-        trained_subjects=frozenset([name, "other"]),
-        notes=(warning("test", "{model}: Unfinished."),),
-    ).model
-    result = evaluate(editable, models=[model], out=tmp_path / "out", dprime_only=True)
-    for said in (result.summary(), (tmp_path / "out/report.html").read_text()):
-        assert words in said
-        assert "pixels: Unfinished." in said
+def test_saved_embeddings_go_by_contents_under_another_manifest(editable, pixels, tmp_path):
+    evaluate(editable, models=[pixels().model], out=tmp_path / "out", dprime_only=True)
+    (saved,) = (tmp_path / "out/embeddings").iterdir()
+    table = manifest_of(editable).drop(columns="row")[::-1]
+    for place, path in enumerate(table["path"]):
+        shutil.copy(editable / path, tmp_path / f"{place}.jpg")
+    table.assign(path=[f"{n}.jpg" for n in range(128)]).to_csv(tmp_path / "m.csv", index=False)
+    assert_audits(evaluate(tmp_path / "m.csv", embeddings=saved, dprime_only=True), editable)
 
 
 def test_out_loses_nothing_but_an_earlier_audit(drawn, tmp_path, monkeypatch):
@@ -143,7 +109,10 @@ def test_opens_format_1(tmp_path):
     stored = pd.read_csv(sample / "dprime.csv")
     (saved,) = (sample / "embeddings").iterdir()
     result = evaluate(sample / "faces.csv", embeddings=[saved], out=sample, dprime_only=True)
-    columns = ["model", "group", "pair", "n_genuine", "n_impostor", "dprime"]
+    columns = ["model", "group", "pair", "n_genuine", "n_impostor"]
+    columns += [
+        f"{kind}_{moment}" for kind in ("genuine", "impostor") for moment in ("mean", "std")
+    ]
     pd.testing.assert_frame_equal(result.dprime[columns], stored[columns], atol=1e-5)
 
     (sample / "audit.json").write_text(json.dumps({"format_version": 99}))
@@ -180,6 +149,11 @@ def test_a_bin_file_brings_its_pairs(shared, pixels, tmp_path):
         ("--data . --embeddings E.npy --fmr 2", "--fmr"),
         ("--data . --embeddings E.npy --name a b", "--name"),
         ("--data . --embeddings E.npy --examples --dprime-only", "--examples"),
+        ("--data . --embeddings E.npy --per-subject 1", "--per-subject"),
+        ("--data . --embeddings E.npy --insist all", "choose from order"),
+        ("--data . --embeddings E.npy --fpir 0.1", "--fpir goes with --search"),
+        ("--data . --model m --scores s.csv", "--model does not go with --scores"),
+        ("--embeddings E.npy", "give --data"),
         ("--data . --embeddings E.npy --out E.npy", "is a file"),
     ],
 )
@@ -219,10 +193,11 @@ def test_labels_that_differ_only_in_case_are_refused(editable, tmp_path):
         evaluate(editable, embeddings=[editable / "E.npy"], attribute="glasses", out=tmp_path / "o")
 
 
-def test_a_list_of_only_genuine_pairs_is_flagged(drawn, tmp_path):
+def test_a_list_of_only_genuine_pairs_gives_no_accuracy(drawn, tmp_path):
     first = np.arange(0, 128, 4)
     dataset = dataclasses.replace(
         open_dataset(drawn), pairs=ListedPairs(first, first + 1, first >= 0)
     )
     result = evaluate(dataset, embeddings=[drawn / "E.npy"], dprime_only=True, out=tmp_path)
     assert "The listed pairs are all genuine" in result.summary()
+    assert result.verification["accuracy"].isna().all()
