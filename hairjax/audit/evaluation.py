@@ -29,8 +29,8 @@ class Evaluation(Audit):
 
     Attributes:
         embedded: each matcher's embeddings, as `values`.
-        verification: the accuracy on listed pairs, if there were any.
-        search: the 1:N search, if it was asked for.
+        verification: the accuracy on listed pairs. It and the tables after it are empty unless
+            they were asked for.
         out: the folder that `evaluate` saved it in, if any.
     """
 
@@ -38,6 +38,9 @@ class Evaluation(Audit):
     embedded: dict[str, Embedded]
     verification: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     search: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    counterfactual: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    counterfactual_effects: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    correction: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     out: Path | None = None
 
     @property
@@ -68,7 +71,7 @@ class Evaluation(Audit):
     @functools.cached_property
     def figures(self) -> dict[str, Figure]:
         """The report's figures, by the names of their files."""
-        return page.draw(self, self.inputs)
+        return page.draw(self)
 
     def summary(self) -> str:
         """The result as the terminal shows it."""
@@ -78,7 +81,7 @@ class Evaluation(Audit):
 
     def _repr_html_(self) -> str:
         # A frame keeps the report's style sheet out of the notebook.
-        report = html.escape(page.render(self, self.inputs, self.verification))
+        report = html.escape(page.render(self))
         return (
             f'<iframe sandbox srcdoc="{report}" style="width:100%;height:720px;border:0"></iframe>'
         )
@@ -101,7 +104,7 @@ class Evaluation(Audit):
             for name in folder.TABLES:
                 if len(getattr(self, name).columns):
                     write_table(getattr(self, name), staging / f"{name}.csv")
-            report = page.render(self, self.inputs, self.verification, staging)
+            report = page.render(self, staging)
             (staging / folder.REPORT).write_text(report, encoding="utf-8")
             for each in self.embedded.values():
                 if each.saved and out != self.out:

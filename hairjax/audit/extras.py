@@ -6,17 +6,19 @@ from collections.abc import Callable, Mapping
 import numpy as np
 import pandas as pd
 
+from hairjax.audit.correction.trial import plan_trial
+from hairjax.audit.counterfactual.experiment import plan_counterfactual
 from hairjax.audit.embeddings import Embedded
-from hairjax.audit.inputs import AuditInputs, Extra
+from hairjax.audit.inputs import AuditInputs, Extra, Tables
 from hairjax.audit.search import plan_search, search_table
 from hairjax.data.pairs import read_pairs
 from hairjax.errors import HairjaxError
-from hairjax.notes import Note, warning
+from hairjax.notes import warning
 from hairjax.scoring import Audit, verification_accuracy
 
 
 def plan(inputs: AuditInputs) -> dict[str, Extra]:
-    planned = {name: planner(inputs) for name, planner in PLANNERS.items()}
+    planned = {name: planner(inputs) for name, planner in _PLANNERS.items()}
     return {name: extra for name, extra in planned.items() if extra}
 
 
@@ -30,7 +32,7 @@ def _verification(inputs: AuditInputs) -> Extra | None:
     pairs = listed.select(is_unseen[listed.first] & is_unseen[listed.second])
     is_one_sided = pairs.same.any() == pairs.same.all()
 
-    def table(embedded: Mapping[str, Embedded], _: Audit) -> tuple[pd.DataFrame, list[Note]]:
+    def table(embedded: Mapping[str, Embedded], _: Audit) -> Tables:
         rows = []
         for name, faces in inputs.faces(embedded).items():
             every = dataclasses.replace(faces, rows=np.arange(len(dataset)))
@@ -41,9 +43,8 @@ def _verification(inputs: AuditInputs) -> Extra | None:
             rows.append({**sizes, "accuracy": folds.mean(), "accuracy_std": folds.std()})
         said = "The listed pairs are all {pairs} pairs, so they give no accuracy."
         kind = "genuine" if pairs.same.all() else "impostor"
-        return pd.DataFrame(rows), [warning("one_sided_pairs", said, pairs=kind)] * int(
-            is_one_sided
-        )
+        notes = [warning("one_sided_pairs", said, pairs=kind)] if is_one_sided else []
+        return {"verification": pd.DataFrame(rows)}, notes
 
     return table
 
@@ -54,11 +55,12 @@ def _search(inputs: AuditInputs) -> Extra | None:
     if inputs.dataset.pairs is not None:
         raise HairjaxError(f"--search needs people's names, which {inputs.dataset.source} lacks")
     searches = plan_search(inputs.scored, inputs.labels, inputs.options.fpir)
-    return lambda embedded, _: (search_table(inputs.faces(embedded), searches), ())
+    return lambda embedded, _: ({"search": search_table(inputs.faces(embedded), searches)}, ())
 
 
-PLANNERS: dict[str, Callable[[AuditInputs], Extra | None]] = {
+_PLANNERS: dict[str, Callable[[AuditInputs], Extra | None]] = {
     "verification": _verification,
     "search": _search,
+    "counterfactual": plan_counterfactual,
+    "correction": plan_trial,
 }
-"""By the name of the table, which is a field of `Evaluation` and a CSV file."""

@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hairjax.audit.extras import PLANNERS
 from hairjax.audit.inputs import AuditInputs
 from hairjax.files import exclusive, read_record, refuse_foreign, write_record
 from hairjax.inference import Matcher
@@ -19,7 +18,8 @@ RECORD = "audit.json"
 REPORT = "report.html"
 TABLES = (
     *("dprime", "gaps", "within", "rates", "ratios", "fairness", "thresholds", "between_groups"),
-    *("suspects", "enrolment", "left_out", *PLANNERS),
+    *("suspects", "enrolment", "left_out", "verification", "search"),
+    *("counterfactual", "counterfactual_effects", "correction"),
 )
 
 _STAGING = ".audit.partial"
@@ -28,13 +28,10 @@ _STAGING = ".audit.partial"
 def default_folder(inputs: AuditInputs) -> tuple[Path, list[Path]]:
     """A folder that only the same audit replaces, and the earlier audits that are named alike."""
     options, attribute = inputs.options, inputs.labels.attribute
-    hashes = [
-        (m if isinstance(m, Matcher) else m.source).fingerprint for m in inputs.matchers.values()
-    ]
+    sources = [m if isinstance(m, Matcher) else m.source for m in inputs.matchers.values()]
+    hashes = [each.fingerprint for each in (inputs.test_set, *sources, inputs.correction) if each]
     settings = dataclasses.replace(options, models=(), embeddings=(), examples=False)
-    digest = hashlib.sha256(
-        repr((inputs.test_set.fingerprint, hashes, settings)).encode()
-    ).hexdigest()
+    digest = hashlib.sha256(repr((hashes, settings)).encode()).hexdigest()
     words = [*inputs.matchers, "on", inputs.test_set.name, *options.where]
     stem = re.sub(r"[^\w-]+", "-", "-".join(words + [attribute] * (attribute != "hair")))[:80]
     out = Path("runs", "audits", f"{stem}-{digest[:8]}")

@@ -13,6 +13,7 @@ from hairjax.audit.options import AuditOptions
 from hairjax.audit.selection import Selection
 from hairjax.data import Dataset
 from hairjax.inference import Matcher
+from hairjax.inference.correction import Correction
 from hairjax.notes import Note
 from hairjax.scoring import Audit
 from hairjax.scoring.faces import EmbeddedFaces, check_faces
@@ -20,8 +21,9 @@ from hairjax.scoring.labels import Labels
 from hairjax.scoring.scores import Scores
 from hairjax.scoring.targets import OperatingPoint
 
-Extra = Callable[[Mapping[str, Embedded], Audit], tuple[pd.DataFrame, Sequence[Note]]]
-"""Makes an optional table, and its notes, from the embeddings and the main result."""
+Tables = tuple[dict[str, pd.DataFrame], Sequence[Note]]
+Extra = Callable[[Mapping[str, Embedded], Audit], Tables]
+"""Makes optional tables by name, and their notes, from the embeddings and the main result."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +42,7 @@ class AuditInputs:
         dataset: the rows that `where` chose. Embeddings and the selection follow these.
         labels: those of the images that are scored.
         matchers: by name, each to be run, already embedded or already scored.
-        extras: the optional tables that were asked for, by name.
+        extras: the further measures that were asked for, by name.
     """
 
     options: AuditOptions
@@ -51,6 +53,7 @@ class AuditInputs:
     test_set: Source
     matchers: Mapping[str, Matcher | Embedded | Tabled]
     notes: tuple[Note, ...]
+    correction: Correction | None = None
     extras: Mapping[str, Extra] = dataclasses.field(default_factory=dict)
 
     @property

@@ -1,5 +1,7 @@
 """From a manifest's columns to an audit's labels."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from hairjax.audit.options import AuditOptions
@@ -18,6 +20,16 @@ def label_images(dataset: Dataset, options: AuditOptions) -> Labels:
     # To audit the groups as an attribute is to ask for the pairs that cross them.
     group = None if attribute == "group" else table.get("group")
     return encode_labels(table["subject"], table.get(attribute), group, sex, attribute)
+
+
+def stated(dataset: Dataset, where: Sequence[str]) -> str:
+    """The filter, to end a description in a report. It gives away no name and no path."""
+    conditions = []
+    for condition in where:
+        column = find_column(dataset.manifest, condition.partition("=")[0], dataset.source)
+        is_private = column == "subject" or column.endswith(("path", "name"))
+        conditions.append(f"{column} is one of those given" if is_private else condition)
+    return f", where {', '.join(dict.fromkeys(conditions))}" if where else ""
 
 
 def _sex(dataset: Dataset, all_men: bool) -> pd.Series:

@@ -8,18 +8,20 @@ import operator
 from collections.abc import Iterable
 from pathlib import Path
 
+import pandas as pd
+
 from hairjax import devices
 from hairjax.audit import extras, selection
+from hairjax.audit.correction.applying import open_correction
 from hairjax.audit.embeddings import Embedded, Source
 from hairjax.audit.inputs import AuditInputs, Tabled
-from hairjax.audit.labelling import label_images
+from hairjax.audit.labelling import label_images, stated
 from hairjax.audit.matchers import distinct_names, open_matchers
 from hairjax.audit.options import AuditOptions
 from hairjax.audit.score_tables import open_scores
 from hairjax.audit.selection import Selection
 from hairjax.data import Dataset, open_dataset
 from hairjax.data.dataset import LABELS
-from hairjax.data.manifest import find_column
 from hairjax.errors import HairjaxError
 from hairjax.inference import Matcher
 from hairjax.notes import Note, warning
@@ -67,6 +69,10 @@ def _with_faces(whole: Dataset, options: AuditOptions) -> AuditInputs:
     given = {name: each for name, each in matchers.items() if isinstance(each, Embedded)}
     if models:
         _refuse_unfit_images(dataset, options)
+    correction, about_correction = None, list[Note]()
+    if options.correction:
+        subjects = pd.Index(dataset.manifest["subject"].unique())
+        correction, about_correction = open_correction(options.correction, matchers, subjects)
     unseen = selection.without_trained(dataset, whole, _seen(models.values(), options), options)
     copies = selection.copies_in(dataset, [each.values for each in given.values()])
     chosen, labels = _narrowed(dataset, selection.without_copies(unseen, copies, options), options)
@@ -80,7 +86,8 @@ def _with_faces(whole: Dataset, options: AuditOptions) -> AuditInputs:
         labels=labels,
         test_set=_describe(dataset, labels, options, has_images),
         matchers=matchers,
-        notes=(*_notes(dataset, options), *chosen.notes, *about_models),
+        notes=(*_notes(dataset, options), *chosen.notes, *about_models, *about_correction),
+        correction=correction,
     )
     inputs.faces(given)
     return inputs
@@ -148,17 +155,9 @@ def _describe(dataset: Dataset, labels: Labels, options: AuditOptions, has_image
     size = f"{count(len(labels.subject), 'image')} of {count(len(labels.subject_names), 'subject')}"
     if labels.groups != (ALL,):
         size += f" in {count(len(labels.groups), 'group')}"
-    if options.where:
-        size += f", where {', '.join(dict.fromkeys(_stated(dataset, c) for c in options.where))}"
+    size += stated(dataset, options.where)
     if has_images:
         columns = tuple(dict.fromkeys([*LABELS, labels.attribute]))
         return Source(name, size, dataset.fingerprint(columns=columns))
     table = hashlib.sha256(dataset.manifest.to_csv(index=False, lineterminator="\n").encode())
     return Source(name, f"{size}, known by their table alone", table.hexdigest())
-
-
-def _stated(dataset: Dataset, condition: str) -> str:
-    """A condition on a column of names or paths is stated without its value."""
-    column = find_column(dataset.manifest, condition.partition("=")[0], dataset.source)
-    is_private = column == "subject" or column.endswith(("path", "name"))
-    return f"{column} is one of those given" if is_private else condition

@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from hairjax.audit.embeddings import Order
+from hairjax.data import Dataset
 from hairjax.errors import HairjaxError
+from hairjax.inference.correction import Correction
 from hairjax.inference.published.feeding import PerModel
 from hairjax.runs.seen import Seen
 from hairjax.scoring.targets import OperatingPoint
@@ -18,8 +20,9 @@ _NEEDED = {
     "failed_scores": "scores",
     "distance": "scores",
     "fpir": "search",
+    "donors": "counterfactual",
 }
-_NOT_WITH_SCORES = ("models", "embeddings", "pairs", "search")
+_NOT_WITH_SCORES = ("models", "embeddings", "pairs", "search", "counterfactual", "correction")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,9 @@ class AuditOptions:
     dprime_only: bool = False
     search: bool = False
     fpir: float | None = None
+    counterfactual: bool = False
+    donors: str | Path | Dataset | None = None
+    correction: str | Path | Correction | None = None
     examples: bool = False
 
     def __post_init__(self) -> None:

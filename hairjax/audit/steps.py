@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from hairjax.audit.correction.applying import with_corrected
 from hairjax.audit.embeddings import Embedded, Source, describe_embeddings
 from hairjax.audit.evaluation import Evaluation
 from hairjax.audit.inputs import AuditInputs, Tabled
@@ -20,11 +21,12 @@ def embed(
     inputs: AuditInputs, out: Path | None = None, reuse: Sequence[Path] = ()
 ) -> dict[str, Embedded]:
     """Each matcher's embeddings. Those in `out` or `reuse` are reused, and new ones go to `out`."""
-    return {
+    embedded = {
         name: each if isinstance(each, Embedded) else _run(each, inputs, out, reuse)
         for name, each in inputs.matchers.items()
         if not isinstance(each, Tabled)
     }
+    return with_corrected(embedded, inputs.correction)
 
 
 def score(inputs: AuditInputs, embedded: Mapping[str, Embedded]) -> Audit:
@@ -41,8 +43,9 @@ def score(inputs: AuditInputs, embedded: Mapping[str, Embedded]) -> Audit:
 def find(inputs: AuditInputs, embedded: Mapping[str, Embedded], scored: Audit) -> Evaluation:
     """The statistics with the optional tables, and all that their reader must be told."""
     fields, notes = vars(scored).copy(), [*inputs.notes, *scored.notes]
-    for name, extra in inputs.extras.items():
-        fields[name], said = extra(embedded, scored)
+    for extra in inputs.extras.values():
+        tables, said = extra(embedded, scored)
+        fields |= tables
         notes += said
     fields["suspects"] = with_paths(scored.suspects, inputs.scored.manifest["path"])
     return Evaluation(**fields | {"notes": tuple(notes)}, inputs=inputs, embedded=dict(embedded))

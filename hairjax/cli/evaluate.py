@@ -132,3 +132,10 @@ def _add_measures(parser: argparse.ArgumentParser) -> None:
     add("--pairs", metavar="FILE", help="an LFW pair list, for the 10-fold verification accuracy")
     add("--search", action="store_true", help="1:N identification, by any `role` column")
     add("--fpir", type=float, metavar="F", help="the search's target FPIR (default: 0.01)")
+    add(
+        "--counterfactual",
+        action="store_true",
+        help="score the clean-shaven men again with a pasted beard, and with a sham",
+    )
+    add("--donors", metavar="D", help="a dataset to take the beards from (default: the test set)")
+    add("--correction", metavar="DIR", help="audit with and without what `mitigate` wrote")

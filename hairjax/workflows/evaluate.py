@@ -30,14 +30,18 @@ def evaluate(
 
 def run_audit(inputs: AuditInputs, out: Path | None, earlier: Sequence[Path] = ()) -> Evaluation:
     """The steps after the first. Embeddings are reused from `earlier` audits, and a run's own."""
-    models = inputs.options.models
-    paths = models.values() if isinstance(models, Mapping) else models
-    reuse = [*earlier, *(Path(path, EVALUATION) for path in paths if isinstance(path, str | Path))]
     with folder.held(out) if out else contextlib.nullcontext():
-        embedded = audit.embed(inputs, out, reuse)
+        embedded = audit.embed(inputs, out, [*earlier, *own_evaluations(inputs)])
     result = dataclasses.replace(
         audit.find(inputs, embedded, audit.score(inputs, embedded)), out=out
     )
     if out:
         result.save(out)
     return result
+
+
+def own_evaluations(inputs: AuditInputs) -> list[Path]:
+    """Where those of the models that are runs keep their own audit, with its embeddings."""
+    models = inputs.options.models
+    paths = models.values() if isinstance(models, Mapping) else models
+    return [Path(path, EVALUATION) for path in paths if isinstance(path, str | Path)]
