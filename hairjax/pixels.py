@@ -17,8 +17,8 @@ RANGES: dict[Pixels, str] = {
     "imagenet": "with ImageNet's mean and deviation",
 }
 
-_IMAGENET_MEAN = np.float32([0.485, 0.456, 0.406])
-_IMAGENET_DEVIATION = np.float32([0.229, 0.224, 0.225])
+_IMAGENET_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
+_IMAGENET_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
 _DIVISOR_AND_SHIFT: dict[Pixels, tuple[Any, Any]] = {
     "byte": (1, 0),
     "unit": (255, 0),
@@ -31,3 +31,8 @@ def scale_pixels(rgb: Any, pixels: Pixels) -> Any:
     """Floats from 0 to 255, with red, green and blue on the last axis, in another range."""
     divisor, shift = _DIVISOR_AND_SHIFT[pixels]
     return rgb / divisor - shift
+
+
+def black_and_white(pixels: Pixels) -> np.ndarray:
+    """The ends of a range, as two rows of red, green and blue."""
+    return scale_pixels(np.array([[0] * 3, [255] * 3], np.float32), pixels)

@@ -24,6 +24,7 @@ from hairjax.models.backbone import Architecture, Backbone, variable_shapes
 from hairjax.notes import Note, warning
 from hairjax.pixels import Color, Pixels
 from hairjax.runs import folder as runs
+from hairjax.runs.seen import read_seen
 
 logger = logging.getLogger(__name__)
 
@@ -110,29 +111,26 @@ def _load_onnx(path: Path, given: Given) -> Matcher:
 
 
 def _load_flax(path: str | Path, given: Given, backbone: nn.Module | None) -> Matcher:
-    weights, folder = _load_weights(path, given, backbone), _run_folder(path)
+    weights, folder = _load_weights(path, given, backbone), runs.find_run(path)
     module: Any = backbone or Backbone(weights.architecture)  # type: ignore[arg-type]
     origin, notes = provenance.read(weights.metadata or {}, Path(path))
     identity = fingerprint(weights.variables)
-    if (
-        weights.architecture
-        and (pixels := getattr(weights.architecture, "pixels", "signed")) != "signed"
-    ):
-        identity = hashlib.sha256(f"{identity} {pixels}".encode()).hexdigest()
+    if weights.architecture and weights.architecture.pixels != "signed":
+        identity = hashlib.sha256(f"{identity} {weights.architecture.pixels}".encode()).hexdigest()
     return Matcher(
         _name(folder or path),
         weights.description + origin,
         identity,
         backbone_forward(module, weights.variables),
-        frozenset(runs.read_subjects(folder)) if folder else None,
-        weights.notes + notes,
-        weights.file and file_sha256(weights.file),
-        weights,
+        trained_on=read_seen(folder) if folder else None,
+        notes=weights.notes + notes,
+        sha256=file_sha256(weights.file) if weights.file else None,
+        network=weights,
     )
 
 
 def _load_weights(path: str | Path, given: Given, backbone: nn.Module | None) -> Weights:
-    if folder := _run_folder(path):  # What hairjax trained is fed as it was, whatever is given.
+    if folder := runs.find_run(path):  # What hairjax trained is fed as it was, whatever is given.
         weights = _run_weights(folder)
     else:
         weights = read_weights(path, given)
@@ -180,7 +178,7 @@ def _latest_checkpoint(folder: Path) -> tuple[int, dict[str, Any]]:
     if (folder / runs.CHECKPOINTS).is_dir():
         with Checkpoints(folder, read_only=True) as checkpoints:
             if checkpoints.step:
-                return checkpoints.step, runs.backbone_variables(checkpoints.restore())
+                return checkpoints.step, checkpoints.backbone()
     raise HairjaxError(f"{folder} has no checkpoint yet: run its training command again")
 
 
@@ -192,11 +190,6 @@ def _digest(path: Path) -> Any:
 def _log(notes: tuple[Note, ...], path: str | Path) -> None:
     for note in notes:
         logger.warning(note.about(str(path)))
-
-
-def _run_folder(path: str | Path) -> Path | None:
-    folder = Path(path).parent if Path(path).name == runs.WEIGHTS else Path(path)
-    return folder if runs.is_run(folder) else None
 
 
 def _is_onnx(path: str | Path) -> bool:

@@ -17,6 +17,7 @@ from hairjax.crops import Crops, as_crops, map_batches
 from hairjax.data import Dataset
 from hairjax.errors import HairjaxError
 from hairjax.notes import Note
+from hairjax.runs.seen import Seen
 
 Embeddings = Float[np.ndarray, "n d"]
 Forward = Callable[[Crops], Embeddings]
@@ -33,7 +34,7 @@ class Matcher:
         description: one line on the architecture and its origin.
         fingerprint: a hash of all that decides the embeddings. A function has none.
         forward: embeds images as they are, with no flip.
-        trained_subjects: the people it was trained on, where that is known.
+        trained_on: the people it was trained on, where that is known.
         notes: what a report on it must say, with its name as the field `model`.
         sha256: that of its file, if it is one file.
         network: what `export` writes, if it can.
@@ -44,7 +45,7 @@ class Matcher:
     description: str
     fingerprint: str | None
     forward: Forward = dataclasses.field(repr=False)
-    trained_subjects: frozenset[str] | None = dataclasses.field(default=None, repr=False)
+    trained_on: Seen | None = dataclasses.field(default=None, repr=False)
     notes: tuple[Note, ...] = ()
     sha256: str | None = None
     network: Any = dataclasses.field(default=None, repr=False)

@@ -152,11 +152,28 @@ def test_the_embedding_is_found_among_other_outputs(graph, outputs, expected):
     assert_embeds(load_model(path, "rgb", "signed"), expected)
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "all = ReduceMean<axes = [0]>(x) sum = Add(x, all) half = Div(sum, two)" + mean("half"),
+        mean(into="colour") + "y = Reshape(colour, one_row)",
+    ],
+)
+def test_no_embedding_depends_on_the_rest_of_its_batch(graph, body):
+    path = graph(body, weights="float two = {2}, int64[2] one_row = {1, 3}")
+    assert_embeds(load_model(path, "rgb", "signed"), SCALED["signed"])
+
+
 def test_what_cannot_be_run_is_refused(graph):
     with pytest.raises(HairjaxError, match=r"matcher\.onnx.*--color.*--pixels"):
         load_model(graph(mean()))
     with pytest.raises(HairjaxError, match="which output"):
         load_model(graph(UNIT + EXTRAS, outputs="float[n, 6] logits, float[n, 3] y"), "rgb", "unit")
+    dropout = graph(
+        "z = Dropout(x, rate, on)" + mean("z"), weights="float rate = {0.99}, bool on = {1}"
+    )
+    with pytest.raises(HairjaxError, match="eval mode"):
+        load_model(dropout, "rgb", "unit")
     path = graph(mean(), "n, 1, 112, 112", "float[n, 1] y")
     with pytest.raises(HairjaxError, match="three-channel"):
         load_model(path, "rgb", "signed")

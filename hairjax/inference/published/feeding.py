@@ -66,7 +66,7 @@ class Feed(NamedTuple):
 
 
 def given_for_each(names: Sequence[str], color: PerModel, pixels: PerModel) -> list[Given]:
-    columns, shared = [], set()
+    columns, shared = [], frozenset[str]()
     for flag, values in {"color": color, "pixels": pixels}.items():
         each = [values] if values is None or isinstance(values, str) else values or [None]
         if isinstance(each, Mapping):
@@ -82,7 +82,7 @@ def given_for_each(names: Sequence[str], color: PerModel, pixels: PerModel) -> l
             )
         columns.append([None if value == "auto" else value for value in each])
     rows: Any = zip(*columns, strict=True)
-    return [Given(order, scale, frozenset(shared)) for order, scale in rows]
+    return [Given(order, scale, shared) for order, scale in rows]
 
 
 def stated_in(metadata: Mapping[str, str]) -> Findings:

@@ -1,8 +1,10 @@
 """Running any ONNX matcher, for evaluation."""
 
 import dataclasses
+import functools
 import hashlib
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +18,7 @@ from hairjax.inference.published import onnx_graph
 from hairjax.inference.published.feeding import Evidence, Feed, Given, settle, stated_in
 from hairjax.pixels import scale_pixels
 
-_CPU_BATCH = 4
+_CPU_BATCH = 2
 _GPU_BATCH = 128
 _MOST_AT_ONCE = 256
 _INPUT_TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
@@ -42,7 +44,7 @@ class OnnxNetwork:
         lanes: how many batches of `batch_size` run at once.
     """
 
-    path: Path
+    file: Path
     session: Any
     entry: Entry
     feed: Feed
@@ -64,7 +66,7 @@ class OnnxNetwork:
         try:
             embeddings, *norm = _run(self.session, self.entry, self.feed, images, self.outputs)
         except HairjaxError as error:
-            raise HairjaxError(f"{self.path}: {error}") from error
+            raise HairjaxError(f"{self.file}: {error}") from error
         return embeddings * norm[0] if norm else embeddings
 
 
@@ -103,16 +105,41 @@ def _open(path: Path, given: Given) -> OnnxNetwork:
     feed = settle(found, given)
 
     session, batch_size, lanes = _start(path, entry.batch)
-    names = [output.name for output in graph.output]
-    tried = _run(session, entry, feed, probe_images(entry.batch or 2), names)
+    names, images = [output.name for output in graph.output], probe_images(entry.batch or 1)
+    tried = _run(session, entry, feed, images, names)
     outputs = onnx_graph.choose_outputs(graph, dict(zip(names, tried, strict=True)))
     details = f", output {outputs[0]!r}" if outputs != names else ""
+    embed, first = (
+        functools.partial(_run, session, entry, feed, names=outputs),
+        tried[names.index(outputs[0])],
+    )
+    if entry.batch or not _ignores_neighbours(embed, first):
+        if not _are_close(embed(images)[0], first):
+            raise HairjaxError("it gives one image different embeddings: export it in eval mode")
+        if not entry.batch:
+            entry, batch_size = entry._replace(batch=1), 1
+            details += ", one image at a time"
     if has_outside_weights:  # Two models can then have one `.onnx`, and only this tells them apart.
         digest = hashlib.sha256()
         for tensor in graph.initializer:
             digest.update(tensor.raw_data)
         details += f", external weights {digest.hexdigest()[:16]}"
     return OnnxNetwork(path, session, entry, feed, outputs, details, metadata, batch_size, lanes)
+
+
+def _ignores_neighbours(embed: Callable, alone: np.ndarray) -> bool:
+    """Dynamic quantisation does not, nor does a graph that was traced for one image."""
+    try:
+        return _are_close(embed(probe_images(2))[0][:1], alone)
+    except HairjaxError:
+        return False
+
+
+def _are_close(these: np.ndarray, those: np.ndarray) -> bool:
+    """As close as rounding in half precision leaves them."""
+    return (
+        these.shape == those.shape and not np.abs(these - those).max() > 4e-3 * np.abs(those).max()
+    )
 
 
 def _entry(graph: Any) -> Entry:
@@ -136,20 +163,13 @@ def _entry(graph: Any) -> Entry:
 
 def _start(path: Path, fixed_batch: int | None) -> tuple[Any, int, int]:
     """A session, its batch size, and how many batches to give it at once."""
-    _, onnxruntime = onnx_graph.import_onnx()
-    # Named outright, since the available providers include one that calls a remote service.
-    providers = ["CUDAExecutionProvider", "CPUExecutionProvider"]
-    providers = [name for name in providers if name in onnxruntime.get_available_providers()]
-    has_gpu = len(providers) > 1
+    has_gpu = len(onnx_graph.providers()) > 1
     batch_size = fixed_batch or (_GPU_BATCH if has_gpu else _CPU_BATCH)
     # A batch for each core is quicker than all cores on one batch, since no core waits for another.
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     lanes = min(cores or 1, max(1, _MOST_AT_ONCE // batch_size))
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    options.intra_op_num_threads = (cores or 1) - lanes + 1
     try:
-        return onnxruntime.InferenceSession(path, options, providers), batch_size, lanes
+        return onnx_graph.start_session(path, (cores or 1) - lanes + 1), batch_size, lanes
     except Exception as error:
         raise _damaged(error) from error
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from hairjax.errors import HairjaxError
-from hairjax.pixels import PIXELS, Pixels, scale_pixels
+from hairjax.pixels import PIXELS, Pixels, black_and_white
 
 _ARITHMETIC = {
     "Add": operator.add,
@@ -18,9 +18,6 @@ _ARITHMETIC = {
     "Div": operator.truediv,
 }
 _KEEP_VALUES = ("Identity", "Cast", "Transpose", "Gather", "Reshape", "Squeeze", "Unsqueeze")
-_BLACK_AND_WHITE = {
-    pixels: scale_pixels(np.float32([[0], [255]]), pixels).mean(axis=1) for pixels in PIXELS
-}
 _TOLERANCE = 0.02
 """Wide enough to take 128 for 127.5."""
 
@@ -35,6 +32,22 @@ def import_onnx() -> tuple[Any, Any]:
     except ImportError:
         raise HairjaxError("ONNX files need an extra: pip install 'hairjax[onnx]'") from None
     return onnx, onnxruntime
+
+
+def providers() -> list[str]:
+    # Named outright, since the available providers include one that calls a remote service.
+    available = import_onnx()[1].get_available_providers()
+    return [name for name in ("CUDAExecutionProvider", "CPUExecutionProvider") if name in available]
+
+
+def start_session(model: Path | bytes, threads: int = 0) -> Any:
+    """With `threads` to each batch, or as many as ONNX Runtime chooses."""
+    _, onnxruntime = import_onnx()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    # A GPU would otherwise keep only 10 bits of each factor.
+    settings = [{"use_tf32": "0"} if "CUDA" in name else {} for name in providers()]
+    return onnxruntime.InferenceSession(model, options, providers(), settings)
 
 
 def read_graph(path: Path) -> tuple[Any, bool]:
@@ -65,7 +78,7 @@ def pixels_by_arithmetic(graph: Any, name: str) -> Pixels | None:
     Graphs from MXNet begin with (x - 127.5) / 128. Anything less plain settles nothing.
     """
     to_array, constants = import_onnx()[0].numpy_helper.to_array, constants_of(graph)
-    ends = usual = np.array(list(_BLACK_AND_WHITE.values()))
+    ends = usual = np.array([black_and_white(pixels).mean(axis=1) for pixels in PIXELS])
     while True:
         users = [node for node in graph.node if name in node.input and node.op_type != "Shape"]
         if len(users) != 1:

@@ -101,14 +101,13 @@ def _convert(state_dict: StateDict, path: Path, metadata: dict[str, str], given:
     variables = variables_from_state_dict(state_dict, feed.color)
     if bare == "features." and feed.pixels == "unit":
         variables = _with_variance_added(variables, _MAGFACE_EPSILON - NORM_EPSILON)
-    if feed.pixels != "signed":
-        architecture = dataclasses.replace(architecture, pixels=feed.pixels)
+    architecture = dataclasses.replace(architecture, pixels=feed.pixels)
     family = _FAMILY_NAMES[architecture.family]
     description = f"{architecture.name}, {family} family, {feed} ({feed.how})"
     return Weights(architecture, variables, description, path, feed.notes, metadata)
 
 
-def _with_variance_added(variables: dict[str, Any], amount: float) -> dict[str, Any]:
+def _with_variance_added(variables: dict[str, Any], amount: float) -> Any:
     """BatchNorm sees only the sum of its variance and its epsilon."""
     return traverse_util.path_aware_map(
         lambda path, value: value + np.float32(amount) if path[-1] == "var" else value, variables

@@ -1,0 +1,1 @@
+"""Writing a matcher in the formats of other tools."""
