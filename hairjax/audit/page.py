@@ -2,36 +2,43 @@
 
 import logging
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from hairjax import devices
-from hairjax.audit import findings, pictures, plots, tables
-from hairjax.audit.inputs import AuditInputs
-from hairjax.audit.names import pair_name
+from hairjax.audit import interval_plots, pictures, plots, side_results, tables
+from hairjax.audit.counterfactual import words
+from hairjax.audit.headline import headline
+from hairjax.audit.names import has_pair_types, plain_name
 from hairjax.errors import HairjaxError
 from hairjax.files import write_text
 from hairjax.report import figures, text
 from hairjax.report.page import fill_template
 from hairjax.scoring import Audit
 
+if TYPE_CHECKING:
+    from hairjax.audit.evaluation import Evaluation
+
 logger = logging.getLogger(__name__)
 
 _READABLE = {
     "dprime": tables.dprime,
     "gaps": tables.gaps,
+    "within": tables.within,
+    "ratios": tables.ratios,
+    "between_groups": tables.between_groups,
     "rates": tables.rates,
     "fairness": tables.fairness,
     "thresholds": tables.thresholds,
 }
 
 
-def render(
-    result: Audit, inputs: AuditInputs, verification: pd.DataFrame, folder: Path | None = None
-) -> str:
+def render(result: "Evaluation", folder: Path | None = None) -> str:
     """The page. Its figures also go to `folder` as PDF, and its tables as LaTeX."""
     readable = {name: f(result) for name, f in _READABLE.items() if len(getattr(result, name))}
+    readable |= side_results.readable(result, for_page=True)
     readable = {name: table for name, table in readable.items() if table.rows}
     if folder:
         for name, table in readable.items():
@@ -40,20 +47,20 @@ def render(
     with figures.style():
         sources = {
             name: figures.publish(figure, folder and folder / "figures" / f"{name}.pdf")
-            for name, figure in draw(result, inputs).items()
+            for name, figure in draw(result).items()
         }
     return fill_template(
         "audit/audit.html",
         result=result,
-        attribute=inputs.labels.attribute,
-        differences=findings.differences(result, limit=8),
-        errors=findings.errors(result),
-        verification=findings.verification(verification),
+        attribute=result.dprime["attribute"].iloc[0] if has_pair_types(result) else "",
+        tally=next(iter(result.tallies.values())),
+        headline=headline(result, limit=4),
+        other_results=side_results.sentences(result),
         cards=_cards(result, cells),
         tables=readable,
         figures=sources,
         is_abridged=len(cells) < result.dprime["dprime"].count(),
-        most_rows=plots.MOST_ROWS,
+        most_rows=interval_plots.MOST_ROWS,
         fewest_in_a_mean=pictures.FEWEST_IN_A_MEAN,
         scientific=text.scientific,
         device=devices.describe(),
@@ -61,9 +68,9 @@ def render(
 
 
 @figures.style()
-def draw(result: Audit, inputs: AuditInputs) -> dict[str, Figure]:
+def draw(result: "Evaluation") -> dict[str, Figure]:
     """Every figure that the result has the data for."""
-    cells = plots.shown_cells(result)
+    cells, inputs = plots.shown_cells(result), result.inputs
     drawn: dict[str, Figure | None] = {}
     if cells["model"].nunique() > 1:
         drawn["models"] = plots.by_model(cells)
@@ -71,9 +78,11 @@ def draw(result: Audit, inputs: AuditInputs) -> dict[str, Figure]:
         drawn["distributions"] = plots.distributions(result, cells)
         drawn["det"] = plots.det_curves(result, cells)
     if result.gaps["p_value"].count():
-        drawn["gaps"] = plots.gaps(result)
+        drawn["gaps"] = interval_plots.gaps(result)
+    if len(result.ratios) and result.ratios["p_value"].count():
+        drawn["ratios"] = interval_plots.ratios(result)
     if len(result.thresholds) and (cells["pair"] != "all").any():
-        drawn["thresholds"] = plots.thresholds(result, cells)
+        drawn["thresholds"] = interval_plots.thresholds(result, cells)
     dataset = inputs.dataset.select(inputs.keep)
     drawn["hair_area"] = pictures.hair_area(dataset, inputs.labels)
     try:
@@ -81,24 +90,28 @@ def draw(result: Audit, inputs: AuditInputs) -> dict[str, Figure]:
             drawn["mean_faces"] = pictures.mean_faces(dataset, inputs.labels)
         if inputs.options.examples and len(result.hardest):
             drawn["examples"] = pictures.hardest_pairs(dataset, result.hardest)
+        if inputs.options.examples and "counterfactual" in inputs.extras:
+            drawn["pastes"] = words.examples(inputs.extras["counterfactual"])  # type: ignore[arg-type]
     except HairjaxError as error:  # A user's own embeddings may come from photos of any size.
         logger.warning(f"The report shows no faces, because {error}")
     return {name: figure for name, figure in drawn.items() if figure is not None}
 
 
-def _cards(result: Audit, cells: pd.DataFrame) -> list[dict[str, str]]:
-    """The headline figures, where there are few enough to take in at a glance."""
-    gap = tables.gap_of(result.dprime)
-    if gap is None or len(result.dprime) > 4:
+def _cards(result: Audit, cells: pd.DataFrame) -> list[dict[str, Any]]:
+    """Each cell's chief figures, where there are few enough to take in at a glance."""
+    typed = cells[cells["pair"] != "all"]
+    shown = typed if len(typed) else cells
+    if not 2 <= len(shown) <= 4 or len(result.tallies) > 1:
         return []
-    cards = [
-        {
-            "title": f"d′, {pair_name(row)} pairs",
-            "value": text.number(row["dprime"]),
-            "detail": text.span(text.number(row["dprime_low"]), text.number(row["dprime_high"])),
-            "color": row["color"],
-        }
-        for row in cells.to_dict("records")
-    ]
-    last = {"title": "Gap", "value": text.number(gap.size), "detail": "between pair types"}
-    return [*cards, {**last, "color": figures.INK}]
+    cards = []
+    for index, row in shown.to_dict("index").items():
+        dprime = text.number(row["dprime"])
+        ends = text.span(text.number(row["dprime_low"]), text.number(row["dprime_high"]))
+        value, details = f"d′ {dprime}", [f"95% interval {ends}"]
+        if len(result.rates):
+            fmr, fnmr = result.rates.loc[[index], ["fmr", "fnmr"]].iloc[0]
+            value = f"1 in {text.factor(1 / fmr)}" if fmr else "No"
+            details = ["impostor pairs match", f"FNMR {text.percent(fnmr)} · d′ {dprime}"]
+        card = {"value": value, "details": details}
+        cards.append({"title": plain_name(result, row), "color": row["color"], **card})
+    return cards

@@ -7,17 +7,22 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
 
-from hairjax.audit.names import Row, cell_name, gap_names, pair_name, varying
+from hairjax.audit.names import Row, pair_name, varying
 from hairjax.report import text
-from hairjax.report.figures import COLORS, INK, MUTED, PAIR_COLORS, label_decades, panels, short
+from hairjax.report.figures import (
+    COLORS,
+    INK,
+    PAIR_COLORS,
+    label_decades,
+    legend_above,
+    legend_line,
+    panels,
+    short,
+)
 from hairjax.scoring import Audit, Histogram
-from hairjax.scoring.mitigation import PER_PAIR_TYPE, SHARED
 
 MOST_PANELS = 16
-MOST_ROWS = 36
 
 
 def shown_cells(audit: Audit) -> pd.DataFrame:
@@ -55,7 +60,9 @@ def by_model(cells: pd.DataFrame) -> Figure:
         panel.set(xlim=(-0.4, len(models) - 0.6), ylabel="d′")
         panel.set_title(short(group) if "group" in varying(cells) else "")
         panel.grid(axis="y")
-    _legend_above(figure, {pair_name(row): _line(row["color"]) for row in cells.to_dict("records")})
+    legend_above(
+        figure, {pair_name(row): legend_line(row["color"]) for row in cells.to_dict("records")}
+    )
     return figure
 
 
@@ -64,7 +71,7 @@ def distributions(audit: Audit, cells: pd.DataFrame) -> Figure:
     figure, filled = _cell_panels(audit, cells)
     for panel, rows in filled:
         rows = [row for row in rows if row["pair"] != "all"] or rows
-        histograms = [audit.histograms[row["index"]] for row in rows]
+        histograms = [_ascending(audit.histograms[row["index"]]) for row in rows]
         low, high = _score_range(histograms)
         for row, histogram in zip(rows, histograms, strict=True):
             for counts, dashes in ((histogram.impostor, "--"), (histogram.genuine, "-")):
@@ -73,11 +80,14 @@ def distributions(audit: Audit, cells: pd.DataFrame) -> Figure:
                 panel.fill_between(x, density, color=row["color"], alpha=0.07, linewidth=0)
         threshold = audit.rates["threshold"][rows[0]["index"]]
         panel.axvline(threshold, ymax=0.74, color=INK, linewidth=0.8, linestyle=":")
-        panel.set(xlim=(low, high), xlabel="Cosine score", ylabel="Density", yticks=[])
+        name = "Distance" if audit.tallies[rows[0]["model"]].scale.sign > 0 else "Score"
+        panel.set(xlim=(low, high), xlabel=name, ylabel="Density", yticks=[])
         panel.set_ylim(0, panel.get_ylim()[1] * (1.05 + 0.08 * len(rows)))
         _legend(panel, rows, [f"d′ {text.number(row['dprime'])}" for row in rows], "upper left")
     styles = {"Impostor pairs": "--", "Genuine pairs": "-", "Threshold": ":"}
-    _legend_above(figure, {name: _line(INK, linestyle=dashes) for name, dashes in styles.items()})
+    legend_above(
+        figure, {name: legend_line(INK, linestyle=dashes) for name, dashes in styles.items()}
+    )
     return figure
 
 
@@ -86,63 +96,18 @@ def det_curves(audit: Audit, cells: pd.DataFrame) -> Figure:
     for panel, rows in filled:
         rates = audit.rates.loc[[row["index"] for row in rows]]
         for row, (index, rate) in zip(rows, rates.iterrows(), strict=True):
-            panel.plot(*audit.histograms[index].det(), color=row["color"])
-            panel.plot(rate["fmr"], rate["fnmr"], "o", color=row["color"], markeredgecolor="white")
+            # A logarithmic axis would draw a line on to zero, through rates that were never seen.
+            curve = np.array(audit.histograms[index].det())
+            panel.plot(*curve[:, curve.all(0)], color=row["color"])
+            if rate["fmr"] > 0 and rate["fnmr"] > 0:
+                panel.plot(rate["fmr"], rate["fnmr"], "o", color=row["color"], mec="white")
         floors = 0.1 ** np.ceil(np.log10(rates[["n_impostor", "n_genuine"]].max().clip(lower=10)))
-        panel.set(xlim=(max(floors.iloc[0], 1e-7), 1), ylim=(max(floors.iloc[1], 1e-4), 1))
+        panel.set(xlim=(floors.iloc[0], 1), ylim=(max(floors.iloc[1], 1e-4), 1))
         panel.set(xscale="log", yscale="log", xlabel="FMR", ylabel="FNMR")
         label_decades(panel.xaxis)
         label_decades(panel.yaxis)
         panel.grid()
         _legend(panel, rows, [f"EER {text.percent(eer)}" for eer in rates["eer"]], "lower left")
-    return figure
-
-
-def gaps(audit: Audit) -> Figure:
-    """The clearest differences, in the order of their table."""
-    tested = audit.gaps.dropna(subset="p_value").nsmallest(MOST_ROWS, "p_value").sort_index()
-    figure, (panel,) = panels(1, height=0.85 + 0.27 * len(tested))
-    colors = np.where(tested["distinguishable"], COLORS[1], MUTED).tolist()
-    panel.axvline(0, color=INK, linewidth=0.8)
-    panel.hlines(range(len(tested)), tested["low"], tested["high"], colors)
-    faces = np.where(tested["distinguishable"], COLORS[1], "white")
-    panel.scatter(tested["difference"], range(len(tested)), 34, faces, edgecolors=colors, zorder=3)
-    names = [gap_names(row, varying(audit.dprime)) for row in tested.to_dict("records")]
-    labels = [
-        f"{short(common)}{':  ' if common else ''}{short(one)} − {short(other)}"
-        for one, other, common in names
-    ]
-    _name_rows(panel, labels)
-    panel.set_xlabel("Difference in d′")
-    return figure
-
-
-def thresholds(audit: Audit, cells: pd.DataFrame) -> Figure:
-    """Each cell's held-out rates, at the shared threshold and at its own."""
-    keys = ["model", "group", "pair", "a", "b"]
-    shown = audit.thresholds.merge(cells[[*keys, "color"]])
-    before, after = (shown[shown["scheme"] == s][:MOST_ROWS] for s in (SHARED, PER_PAIR_TYPE))
-    figure, axes = panels(2, height=1.2 + 0.3 * len(before), sharey=True)
-    colors, y = before["color"].tolist(), np.arange(len(before))
-    forms: Any = (lambda x, _: text.scientific(x)), PercentFormatter(1)
-    for panel, rate, form in zip(axes, ("fmr", "fnmr"), forms, strict=True):
-        for rows, shift, faces in ((before, -0.15, "white"), (after, 0.15, colors)):
-            panel.hlines(y + shift, rows[f"{rate}_low"], rows[f"{rate}_high"], colors, alpha=0.45)
-            panel.scatter(
-                rows[rate], y + shift, 30, faces, edgecolors=colors, zorder=3, clip_on=False
-            )
-        # The interval of a cell with no errors is so wide that it would squeeze all the others.
-        widest = shown[f"{rate}_high"][shown[rate] > 0].max()
-        panel.set(xlabel=rate.upper(), xlim=(0, 1.05 * widest if widest > 0 else None))
-        panel.xaxis.set_major_formatter(form)
-        panel.locator_params(axis="x", nbins=5)
-        _name_rows(
-            panel, [short(cell_name(r, varying(cells)), 64) for r in before.to_dict("records")]
-        )
-    axes[0].axvline(before["target_fmr"].iloc[0], color=INK, linewidth=0.8, linestyle=":")
-    marks = {"One shared threshold": "white", "A threshold per pair type": INK}
-    entries = {name: _line(INK, marker="o", mfc=face, ls="") for name, face in marks.items()}
-    _legend_above(figure, {**entries, "Target FMR": _line(INK, linestyle=":")})
     return figure
 
 
@@ -158,11 +123,16 @@ def _cell_panels(
     return figure, zip(axes, rows, strict=True)
 
 
+def _ascending(histogram: Histogram) -> Histogram:
+    way = 1 if histogram.edges[0] < histogram.edges[-1] else -1
+    return Histogram(histogram.genuine[::way], histogram.impostor[::way], histogram.edges[::way])
+
+
 def _score_range(histograms: list[Histogram]) -> tuple[float, float]:
     """From nearly the lowest score to nearly the highest."""
-    shares = [share for h in histograms for share in (h.det()[0], 1 - h.det()[1])]
-    places = np.array([np.searchsorted(share, [2e-4, 1 - 2e-4]) for share in shares])
-    high, low = histograms[0].edges[[places.min() - 1, places.max()]]
+    sums = [np.cumsum(counts) for h in histograms for counts in (h.genuine, h.impostor)]
+    places = np.array([np.searchsorted(s, s[-1] * np.array([2e-4, 1 - 2e-4])) for s in sums])
+    low, high = histograms[0].edges[[places.min(), places.max() + 1]]
     return low - 0.03 * (high - low), high + 0.03 * (high - low)
 
 
@@ -173,28 +143,11 @@ def _density(
     spread = np.sqrt(np.cov(edges[1:], fweights=counts, ddof=0))
     width = np.clip(3.5 * spread / np.cbrt(counts.sum()), (high - low) / 120, (high - low) / 15)
     bounds = np.arange(low - width, high + 2 * width, width)
-    above = np.interp(-bounds, -edges, np.cumulative_sum(counts, include_initial=True))
-    return bounds[:-1] + width / 2, -np.diff(above) / (counts.sum() * width)
-
-
-def _name_rows(panel: Axes, labels: list[str]) -> None:
-    panel.set_yticks(range(len(labels)), labels, color=INK)
-    panel.set_ylim(len(labels) - 0.4, -0.6)
-    panel.tick_params(axis="y", length=0)
-    panel.spines["left"].set_visible(False)
-    panel.grid(axis="x")
+    below = np.interp(bounds, edges, np.cumulative_sum(counts, include_initial=True))
+    return bounds[:-1] + width / 2, np.diff(below) / (counts.sum() * width)
 
 
 def _legend(panel: Axes, rows: list[Row], values: list[str], where: Any) -> None:
     labels = [f"{short(pair_name(r), 28)}:  {v}" for r, v in zip(rows, values, strict=True)]
-    lines = [_line(row["color"]) for row in rows]
+    lines = [legend_line(row["color"]) for row in rows]
     panel.legend(lines, labels, loc=where, fontsize=8.5, frameon=True, edgecolor="none")
-
-
-def _legend_above(figure: Figure, entries: dict[str, Line2D]) -> None:
-    labels = [short(label, 28) for label in entries]
-    figure.legend(list(entries.values()), labels, loc="outside upper right", ncols=4)
-
-
-def _line(color: str, **looks: Any) -> Line2D:
-    return Line2D([], [], color=color, **looks)

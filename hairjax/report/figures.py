@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import functools
 import io
 import math
 import warnings
@@ -10,10 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from hairjax.files import atomic
@@ -27,6 +31,7 @@ COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a
 """Okabe and Ito's, which colour-blind readers can tell apart, and two more."""
 PAIR_COLORS = {**dict(zip(("CS-CS", "CS-FH", "FH-FH"), COLORS, strict=False)), "all": "#8b95a1"}
 
+_FONT = "DejaVu Sans"
 _STYLE: dict[Any, Any] = {
     "font.size": 9,
     "text.color": INK,
@@ -61,7 +66,7 @@ def style() -> Iterator[None]:
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
-        # The browser sets the page's figures in its own fonts, which have every script.
+        # No installed font has that script. The reader's browser may, and it sets the page's.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         yield
 
@@ -94,6 +99,15 @@ def label_decades(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda x, _: power_of_ten(round(math.log10(x)))))
 
 
+def legend_above(figure: Figure, entries: dict[str, Line2D]) -> None:
+    labels = [short(label, 28) for label in entries]
+    figure.legend(list(entries.values()), labels, loc="outside upper right", ncols=4)
+
+
+def legend_line(color: str, **looks: Any) -> Line2D:
+    return Line2D([], [], color=color, **looks)
+
+
 def short(label: object, width: int = 36) -> str:
     """A label that leaves room for the plot. Its middle goes, as names often differ at the end."""
     name = printable(str(label))
@@ -102,6 +116,7 @@ def short(label: object, width: int = 36) -> str:
 
 def publish(figure: Figure, pdf: Path | None) -> str:
     """Save `pdf`, and return the figure as the `src` of an `img`, where no script can run."""
+    _add_fonts(figure)
     if pdf:
         with atomic(pdf) as scratch:
             figure.savefig(scratch, dpi=200, metadata={"CreationDate": None})
@@ -109,3 +124,35 @@ def publish(figure: Figure, pdf: Path | None) -> str:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+
+
+def _add_fonts(figure: Figure) -> None:
+    """Set a user's labels in installed fonts that have their script, which ours may lack."""
+    for label in figure.findobj(Text):
+        if not label.get_text().isascii():
+            others = filter(None, map(_family_with, sorted(set(label.get_text()))))
+            label.set_fontfamily([*dict.fromkeys([_FONT, *others, "sans-serif"])])
+
+
+@functools.cache
+def _family_with(character: str) -> str | None:
+    def has_it(font: font_manager.FontEntry) -> bool:
+        is_real = Path(font.fname).exists() and "Last Resort" not in font.name
+        return is_real and bool(font_manager.get_font(font.fname).get_char_index(ord(character)))
+
+    fonts = font_manager.fontManager.ttflist
+    if not any(has_it(font) for font in fonts if font.name == _FONT):
+        _find_new_fonts()
+    ranked = sorted(
+        fonts, key=lambda font: (font.name != _FONT, "Sans" not in font.name, font.name)
+    )
+    return next((font.name for font in ranked if has_it(font)), None)
+
+
+@functools.cache
+def _find_new_fonts() -> None:
+    """Matplotlib lists the fonts once, and never notices one that is installed later."""
+    known = {font.fname for font in font_manager.fontManager.ttflist}
+    for path in sorted(set(font_manager.findSystemFonts()) - known):
+        with contextlib.suppress(OSError, RuntimeError, NotImplementedError):
+            font_manager.fontManager.addfont(path)

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 
 MISSING = "–"
@@ -26,6 +27,8 @@ _LATEX = str.maketrans(
         "×": r"$\times$",
         "≤": r"$\leq$",
         "≥": r"$\geq$",
+        "∞": r"$\infty$",
+        "÷": r"$\div$",
         "†": r"$\dagger$",
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",
@@ -45,11 +48,12 @@ class TextTable:
 
     def plain(self) -> str:
         lines = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
-        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+        pads = [str.ljust] * self.labels + [str.rjust] * (len(widths) - self.labels)
         aligned = (
             "  ".join(
-                cell.ljust(width) if place < self.labels else cell.rjust(width)
-                for place, (cell, width) in enumerate(zip(line, widths, strict=True))
+                pad(cell, width + len(cell) - _width(cell))
+                for cell, width, pad in zip(line, widths, pads, strict=True)
             ).rstrip()
             for line in lines
         )
@@ -71,6 +75,11 @@ class TextTable:
         rule = " | ".join("---" if i < self.labels else "---:" for i in range(len(self.header)))
         table = "".join(f"| {line} |\n" for line in (head, rule, *body))
         return table + "".join(f"\n{markdown(note)}\n" for note in self.notes)
+
+
+def _width(text: str) -> int:
+    """In a terminal, where a Chinese character takes two columns."""
+    return sum(1 + (unicodedata.east_asian_width(mark) in "WF") for mark in text)
 
 
 def printable(text: str) -> str:
@@ -115,6 +124,14 @@ def percent(share: float) -> str:
     if math.isnan(share):
         return MISSING
     return f"{share:.{max(2, -math.floor(math.log10(share or 1)) - 1)}%}"
+
+
+def factor(ratio: float) -> str:
+    """Two significant digits, or more where those would read as 1."""
+    if not 0 < ratio < math.inf:
+        return "∞" if ratio > 0 else number(ratio, 0)
+    digits = 1 - math.floor(math.log10(ratio)) + (1 <= ratio < 1.15)
+    return f"{round(ratio, digits):,.{max(digits, 0)}f}"
 
 
 def span(low: str, high: str) -> str:

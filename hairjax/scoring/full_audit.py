@@ -34,7 +34,7 @@ def dprime(
         subject: who each image shows.
         hair: "CS", "FH" or empty for each image; any categories if `attribute` names another.
         group: each image's demographic group.
-        sex: "M", "F" or empty. Women are left out of the hair pair types.
+        sex: "M", "F" or empty. If it is given, only men have a hair pair type.
         attribute: the name of what `hair` holds.
         model: the name for the `model` column.
 

@@ -3,15 +3,17 @@
 import dataclasses
 import functools
 import itertools
-import logging
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from jaxtyping import Bool, Int, Shaped
 
+from hairjax.columns import factorized, text_column
 from hairjax.errors import HairjaxError
 from hairjax.notes import Note, note
+from hairjax.spelling import tidy_labels
 
 HAIR = ("CS", "FH")
 ALL = "all"
@@ -20,8 +22,6 @@ MAX_CATEGORIES = 12
 MAX_CELLS = 400
 
 Column = Any  # One value per image: a list, an array or a Series.
-
-logger = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,25 +165,23 @@ def encode_labels(
     sex: Column | None = None,
     attribute: str = "hair",
 ) -> Labels:
-    """Check and number the labels. Empty text, None and NaN all mean "no label"."""
-    images = len(subject)
-    person, people = _encode(subject, "subject", images)
-    if (person < 0).any():
-        raise HairjaxError(f"row {np.argmax(person < 0)} has no subject: give every image one")
+    """Check and number the labels, which may be spelt in any way that a manifest's may."""
+    table = tidy_labels(subject, category, group, sex, attribute)
+    person, people = _encode(table["subject"])
     notes: list[Note] = []
 
-    kind, categories = _encode(category, attribute, images)
+    kind, categories = _encode(table["category"])
     if attribute == "hair":
-        kind, categories = _as_hair(kind, categories), pd.Index(HAIR)
+        kind, categories = np.array([*map(HAIR.index, categories), -1])[kind], pd.Index(HAIR)
         if sex is not None:
-            kind, notes = _without_women(kind, sex)
+            kind, notes = _of_men(kind, table["sex"])
     if len(categories) > MAX_CATEGORIES:
         raise HairjaxError(
             f"{attribute} has {len(categories):,} categories and the limit is {MAX_CATEGORIES}: "
             "merge them into bands"
         )
 
-    place, group_names = _encode(group, "group", images)
+    place, group_names = _encode(table["group"])
     groups = list(group_names)
     if ungrouped := int((place < 0).sum()):
         if groups:
@@ -192,20 +190,16 @@ def encode_labels(
         place = np.where(place < 0, len(groups), place)
         groups.append(NO_GROUP if groups else ALL)
 
-    members, code = np.unique(place * len(people) + person, return_inverse=True)
-    names = people[members % len(people)]
-    if len(names) > len(people):
-        repeated = names[names.duplicated()].unique()
-        logger.warning(
-            "%d subjects, such as %r, are in more than one group. Only pairs within a group count.",
-            len(repeated),
-            repeated[0],
-        )
+    group_of_person = np.empty(len(people), np.int64)
+    group_of_person[person] = place
+    order = np.argsort(group_of_person.astype(np.min_scalar_type(len(groups))), kind="stable")
+    code = np.empty_like(order)
+    code[order] = np.arange(len(order))
     labels = Labels(
-        subject=code,
+        subject=code[person],
         category=np.where(kind < 0, len(categories), kind),
-        subject_names=names,
-        group_of_subject=members // len(people),
+        subject_names=people[order],
+        group_of_subject=group_of_person[order],
         groups=tuple(groups),
         categories=tuple(categories),
         attribute=attribute,
@@ -219,38 +213,19 @@ def encode_labels(
     return labels
 
 
-def _encode(values: Column | None, name: str, images: int) -> tuple[np.ndarray, pd.Index]:
+def _encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Codes into the sorted distinct texts, with -1 for no label."""
-    if not images:
-        raise HairjaxError("there are no images to audit: give at least two")
-    if values is None:
-        return np.full(images, -1), pd.Index([], dtype=str)
-    if len(values) != images:
-        raise HairjaxError(
-            f"{name} has {len(values):,} values for {images:,} images: give one for each image"
-        )
-    codes, distinct = pd.factorize(
-        pd.Series(values if isinstance(values, list) else np.asarray(values))
-    )
-    texts = pd.Index(distinct).astype(str)
-    ranks, names = pd.factorize(texts.where(texts != ""), sort=True)
-    return np.append(ranks, -1)[codes], names
+    codes, names = factorized(column)
+    order = pc.sort_indices(names).to_numpy()
+    blanks = int(names[int(order[0])].as_py() == "")
+    ranks = np.empty(len(order), np.int64)
+    ranks[order] = np.arange(len(order)) - blanks
+    return ranks[codes], pd.Index(text_column(names.take(order[blanks:])))
 
 
-def _as_hair(codes: np.ndarray, names: pd.Index) -> np.ndarray:
-    if unknown := [name for name in names if name not in HAIR]:
-        raise HairjaxError(
-            f"hair holds the label {unknown[0]!r}: use CS, FH or nothing, or name another attribute"
-        )
-    return np.array([*map(HAIR.index, names), -1])[codes]
-
-
-def _without_women(hair: np.ndarray, sex: Column) -> tuple[np.ndarray, list[Note]]:
+def _of_men(hair: np.ndarray, sex: pd.Series) -> tuple[np.ndarray, list[Note]]:
     """Women would all count as clean-shaven, and turn a gap between sexes into one of hair."""
-    codes, names = _encode(sex, "sex", len(hair))
-    if unknown := [name for name in names if name not in ("M", "F")]:
-        raise HairjaxError(f"sex holds the label {unknown[0]!r}: use M, F or nothing")
-    woman, is_man = (np.append(names == name, False)[codes] for name in "FM")
+    woman, is_man, is_unknown = ((sex == name).to_numpy(bool) for name in ("F", "M", ""))
     labelled = hair >= 0
     left_out = note(
         "women_left_out",
@@ -258,7 +233,7 @@ def _without_women(hair: np.ndarray, sex: Column) -> tuple[np.ndarray, list[Note
         "{unknown:,} of unknown sex ({labelled_unknown:,} labelled).",
         women=int(woman.sum()),
         labelled_women=int((woman & labelled).sum()),
-        unknown=int((codes < 0).sum()),
-        labelled_unknown=int(((codes < 0) & labelled).sum()),
+        unknown=int(is_unknown.sum()),
+        labelled_unknown=int((is_unknown & labelled).sum()),
     )
     return np.where(is_man, hair, -1), [] if is_man.all() else [left_out]

@@ -26,18 +26,16 @@ def test_two_models_side_by_side(pixels, tmp_path, monkeypatch, capsys):
     (out,) = tmp_path.glob("runs/audits/E-poor-on-toons-*")
     page, terminal = (out / "report.html").read_text(), capsys.readouterr().out
 
-    scores = {"models", "distributions", "det", "gaps", "thresholds"}
+    scores = {"models", "distributions", "det", "gaps", "ratios", "thresholds"}
     assert figures_in(out) == scores | {"mean_faces", "hair_area", "examples"}
-    assert page.count("<img ") == 8
+    assert page.count("<img ") == 9
     assert not re.search(r"""(src|href)=["'](?!data:)""", page)
     assert str(drawn.parent) not in page
-    clear = pd.read_csv(out / "gaps.csv")["distinguishable"].sum()
+    tests = pd.concat(pd.read_csv(out / f"{name}.csv") for name in ("gaps", "ratios", "within"))
     for said in (page, terminal):
-        assert f"{clear} of " in said
-        assert "lower for CS-FH pairs than for CS-CS pairs (E, group A)" in said
+        assert f"{tests['distinguishable'].sum()} of {tests['p_value'].count()} comparisons" in said
         assert "The data is synthetic" in said
-    assert "lower for poor than for E" in page
-    assert "lower for E than for poor" not in page
+        assert "lower for E than for poor" not in said
 
 
 def test_labels_stay_text_and_photos_stay_out(editable, tmp_path):
@@ -50,8 +48,11 @@ def test_labels_stay_text_and_photos_stay_out(editable, tmp_path):
     page = (tmp_path / "out/report.html").read_text()
     assert "<script" not in page
     assert "=1+1 &lt;script&gt;&amp;_%" in page
-    drawing = ElementTree.fromstring(base64.b64decode(re.findall(r'base64,([^"]+)', page)[0]))
-    assert {group, f"{kind}-_無"} <= {part.split(":")[0] for part in drawing.itertext()}
+    drawings = (
+        ElementTree.fromstring(base64.b64decode(x)) for x in re.findall(r'base64,([^"]+)', page)
+    )
+    labels = {part.split(":")[0] for drawing in drawings for part in drawing.itertext()}
+    assert {group, f"{kind}-_無"} <= labels
     assert f",'{group}," in (tmp_path / "out/dprime.csv").read_text()
     latex = (tmp_path / "out/tables/dprime.tex").read_text()
     assert r"=1+1 \textless{}script\textgreater{}\&\_\%" in latex

@@ -115,7 +115,7 @@ def test_intervals_cover_the_truth():
 
 def test_only_men_have_a_pair_type():
     faces = sample(4, groups=1)
-    sex = np.resize(["M", "F", "", "M"], len(faces.hair))
+    sex = np.resize(["M", "F", "", "M"], 60)[np.unique_inverse(faces.subject).inverse_indices]
     result = scoring.audit(*faces.arrays, sex=sex, dprime_only=True)
     faces.hair[sex != "M"] = ""
     assert_matches_brute_force(faces, 1e-5, result.dprime)
@@ -177,10 +177,13 @@ def test_constant_embeddings_have_no_dprime():
         ({"embeddings": np.eye(20, 19)}, "only zeros .* row 19"),
         ({"hair": ["goatee"] * 20}, "'goatee'"),
         ({"hair": ["CS"]}, "hair has 1 values"),
-        ({"sex": ["female"] * 20}, "'female'"),
+        ({"sex": ["tall"] * 20}, "'tall'"),
         ({"subject": [None] * 20}, "no subject"),
         ({"hair": range(20), "attribute": "age"}, "limit is 12"),
-        ({"hair": np.arange(20) % 9, "attribute": "age", "group": range(20)}, "limit is 400"),
+        (
+            {"hair": np.arange(20) % 9, "attribute": "age", "group": np.arange(20) // 2},
+            "limit is 400",
+        ),
         ({"fmr": 0.0}, "between 0 and 1"),
         ({"threshold": np.nan}, "a cosine"),
         ({"fmr": 0.1, "threshold": 0.1}, "only one"),

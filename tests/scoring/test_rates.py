@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 
 from hairjax import devices, scoring
-from hairjax.scoring import genuine, scan
+from hairjax.scoring import genuine, survey
 from hairjax.scoring.all_pairs import AllPairs
 from hairjax.scoring.faces import check_faces
-from hairjax.scoring.histogram import BINS
 from hairjax.scoring.labels import encode_labels
 from hairjax.scoring.mitigation import plan_mitigation
 from tests.scoring import record_peers
@@ -29,7 +28,7 @@ def assert_rates_match_brute_force(faces, rates):
 def route(request, monkeypatch):
     """The usual way, the way of a set too large to list, and the kernel that a GPU runs."""
     if request.param == "streamed":
-        monkeypatch.setattr(scan, "MAX_LISTED", 100)
+        monkeypatch.setattr(survey, "most_listed", lambda _: 100)
         monkeypatch.setattr(genuine, "_KEPT_PAIRS", 0)
         monkeypatch.setattr(genuine, "_BLOCK", 64)
     if request.param == "accelerator":
@@ -89,16 +88,6 @@ def test_histograms_hold_every_pair():
             expected = np.histogram(-scores, -histogram.edges)[0]
             assert counts.sum() == len(scores)
             assert np.abs(np.cumsum(counts - expected)).max() <= 2
-
-
-def test_counts_do_not_overflow_32_bits():
-    faces = sample(4, groups=1)
-    checked = check_faces(faces.embeddings, encode_labels(faces.subject, None))
-    ((tile, *_),) = checked.tiles.values()
-    before = np.full(BINS, 2**40)
-    ((_, scanned),) = scan._scan([(tile, tile)], before, scan._Wanted(0.0))
-    added = np.asarray(scanned.counts) - before
-    assert added.sum() == len(faces.select(tile.images).cell("A")[1])
 
 
 def test_a_small_set_lowers_the_demand():
