@@ -1,4 +1,4 @@
-"""Facial-hair augmentation: fill a region of the face with a donor's pixels or with noise."""
+"""Facial-hair augmentation: fill a region of the face with a donor's pixels or hair, or noise."""
 
 import functools
 from typing import NamedTuple
@@ -8,10 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8, UInt32
 
-from hairjax.augment import regions, warp
+from hairjax.augment import blend, regions, warp
 from hairjax.config import Augment, Fill, Region
+from hairjax.crops import map_batches
 
 CPU_CHUNK = 8
+POSE_CANDIDATES = 8
+"""A blended paste takes the nearest in pose of this many random donors."""
+
+_hair_layers = jax.jit(jax.vmap(blend.hair_layer))
 
 
 class Faces(NamedTuple):
@@ -23,20 +28,31 @@ class Faces(NamedTuple):
 
 
 class Donors(NamedTuple):
-    """Bearded faces whose hair is pasted onto others."""
+    """Bearded faces whose hair is pasted onto others. `layers` are for the blended paste."""
 
     packed: UInt32[Array, "donors size size"]
     landmarks: Float[Array, "donors 68 2"]
     triangles: Int[Array, "triangles 3"]
+    layers: UInt32[Array, "donors size size"] | None = None
 
 
 def make_donors(
     images: UInt8[np.ndarray, "n size size 3"],
     landmarks: Float[np.ndarray, "n 68 2"],
     masks: Bool[np.ndarray, "n size size"],
+    blended: bool = False,
 ) -> Donors:
     triangles = warp.triangulate(landmarks.mean(axis=0))
-    return Donors(*map(jnp.asarray, (warp.pack(images, masks), landmarks, triangles)))
+    layers = hair_layers(images, landmarks, masks) if blended else None
+    return jax.tree.map(jnp.asarray, Donors(warp.pack(images, masks), landmarks, triangles, layers))
+
+
+def hair_layers(
+    images: UInt8[np.ndarray, "n size size 3"],
+    landmarks: Float[np.ndarray, "n 68 2"],
+    masks: Bool[np.ndarray, "n size size"],
+) -> UInt32[np.ndarray, "n size size"]:
+    return map_batches(_hair_layers, images, landmarks, masks, size=CPU_CHUNK)
 
 
 def paste_hair(
@@ -53,7 +69,7 @@ def paste_hair(
         keys: one per face, for its donor and its noise.
         faces: the batch. Annotations of faces that are not chosen may be NaN.
         chosen: which faces to change.
-        donors: needed if `region` or `fill` is "donor".
+        donors: needed if `region` is "donor", or `fill` is not "noise".
         region: the pixels to replace.
         fill: what replaces them.
     """
@@ -76,19 +92,27 @@ def paste_hair(
 
     # A CPU gains by skipping faces. A GPU would wait on the host at each turn of the loop.
     overlays = jax.lax.platform_dependent(cpu=chosen_in_chunks, default=all_at_once)
+    if fill == "blended":
+        return jax.vmap(blend.wear)(faces.images, jnp.where(chosen[:, None, None], overlays, 0))
     pixels, masks = warp.unpack(overlays)
     return jnp.where((masks & chosen[:, None, None])[..., None], pixels, faces.images)
 
 
-def donor_images(keys: Array, donors: Donors) -> UInt8[np.ndarray, "n size size 3"]:
-    """The donors that `paste_hair` draws with these keys."""
-    indices = jax.vmap(_donor_index, (0, None))(keys, len(donors.packed))
+def donor_images(
+    keys: Array, donors: Donors, posed: Float[Array, "n 68 2"] | None = None
+) -> UInt8[np.ndarray, "n size size 3"]:
+    """The donors that `paste_hair` draws with these keys. A blended paste needs `posed`."""
+    indices = jax.vmap(_donor_index, (0, None, 0))(keys, donors.landmarks, posed)
     return np.asarray(warp.unpack(jnp.asarray(np.asarray(donors.packed)[indices]))[0])
 
 
 @jax.jit
-def _donor_index(key: Array, count: int) -> Int[Array, ""]:
-    return jax.random.randint(jax.random.fold_in(key, 0), (), 0, count)
+def _donor_index(
+    key: Array, donors: Float[Array, "donors 68 2"], posed: Float[Array, "68 2"] | None
+) -> Int[Array, ""]:
+    shape = () if posed is None else (POSE_CANDIDATES,)
+    drawn = jax.random.randint(jax.random.fold_in(key, 0), shape, 0, len(donors))
+    return drawn if posed is None else drawn[blend.pose_distance(donors[drawn], posed).argmin()]
 
 
 def _overlay(
@@ -101,12 +125,17 @@ def _overlay(
         assert face.landmarks is not None
         if settings.needs_donors:
             assert donors is not None
-            index = _donor_index(key, len(donors.packed))
+            posed = face.landmarks if fill == "blended" else None
+            index = _donor_index(key, donors.landmarks, posed)
             source = donors.landmarks[index]
             x, y = warp.source_coordinates(source, face.landmarks, donors.triangles, size)
-            words = warp.sample(donors.packed, index, x, y)
+            if fill == "blended":
+                assert donors.layers is not None
+                words = blend.warp_layer(donors.layers, index, x, y)
+            else:
+                words = warp.sample(donors.packed, index, x, y)
         if region == "donor":
-            mask = words >> 24 > 127
+            mask = words >> 24 > (0 if fill == "blended" else 127)
         elif region == "mustache":
             mask = regions.mustache_mask(face.landmarks, size)
         elif region == "mustache_beard":
@@ -114,4 +143,4 @@ def _overlay(
     if fill == "noise":
         words = jax.random.bits(jax.random.fold_in(key, 1), (size, size), jnp.uint32)
     assert mask is not None
-    return jnp.where(mask, words | warp.MASK_BITS, 0)
+    return jnp.where(mask, words if fill == "blended" else words | warp.MASK_BITS, 0)

@@ -1,0 +1,1 @@
+"""Trying a correction on a test set: its errors before and after, and the verdict."""
