@@ -8,9 +8,9 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Float64, Int
 from tqdm import tqdm
 
-from hairjax.scoring.faces import PADDING, EmbeddedFaces, Points, product
+from hairjax.scoring.faces import PADDING, EmbeddedFaces, Points, jit64, pair_products
 
-_HOST_BLOCK = 2048
+_HOST_BLOCK = 512  # Few enough to stay in the processor's cache.
 
 
 def nearest_others(
@@ -49,26 +49,22 @@ def nearest_others_exactly(
     faces: EmbeddedFaces, gallery: Int[np.ndarray, " enrolled"], probes: Int[np.ndarray, " few"]
 ) -> Float64[np.ndarray, " few"]:
     """The same in float64, for the few probes whose outcome float32 cannot settle."""
-
-    def unit(images: np.ndarray) -> np.ndarray:
-        raw = faces.raw(images)
-        return raw / np.linalg.norm(raw, axis=1, keepdims=True)
-
     subject, nearest = faces.labels.subject, np.full(len(probes), np.inf)
     for start in range(0, len(probes), _HOST_BLOCK):
         part = slice(start, start + _HOST_BLOCK)
-        searched = unit(probes[part])
+        x = faces.raw(probes[part])
         for block in np.split(gallery, range(_HOST_BLOCK, len(gallery), _HOST_BLOCK)):
             is_other = subject[probes[part], None] != subject[block]
-            distances = 1 - searched @ unit(block).T
+            y = faces.raw(block)
+            distances = 1 - x @ y.T / np.sqrt(np.outer(np.vecdot(x, x), np.vecdot(y, y)))
             found = distances.min(axis=1, where=is_other, initial=np.inf)
             nearest[part] = np.minimum(nearest[part], found)
     return nearest
 
 
-@jax.jit
+@jit64
 def _closer(best: Float[Array, " tile"], probes: Points, gallery: Points) -> Float[Array, " tile"]:
     is_other = (probes.subject[:, None] != gallery.subject) & (gallery.subject != PADDING)
-    distances = gallery.half_square - product(probes.offset, gallery.offset.T)
+    distances = gallery.half_square - pair_products(probes, gallery)
     closest = jnp.where(is_other, distances, jnp.inf).min(axis=1)
     return jnp.minimum(best, closest + probes.half_square)

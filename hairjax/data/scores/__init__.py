@@ -1,0 +1,1 @@
+"""Tables of pairs and their scores, which are all that a black-box matcher gives."""
