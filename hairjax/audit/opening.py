@@ -8,8 +8,6 @@ import operator
 from collections.abc import Iterable
 from pathlib import Path
 
-import pandas as pd
-
 from hairjax import devices
 from hairjax.audit import extras, selection
 from hairjax.audit.correction.applying import open_correction
@@ -21,6 +19,7 @@ from hairjax.audit.options import AuditOptions
 from hairjax.audit.score_tables import open_scores
 from hairjax.audit.selection import Selection
 from hairjax.data import Dataset, open_dataset
+from hairjax.data.alignment_check import require_aligned
 from hairjax.data.dataset import LABELS
 from hairjax.errors import HairjaxError
 from hairjax.inference import Matcher
@@ -69,15 +68,15 @@ def _with_faces(whole: Dataset, options: AuditOptions) -> AuditInputs:
     given = {name: each for name, each in matchers.items() if isinstance(each, Embedded)}
     if models:
         _refuse_unfit_images(dataset, options)
-    correction, about_correction = None, list[Note]()
+    correction, fitted_on, notes = None, None, list[Note]()
     if options.correction:
-        subjects = pd.Index(dataset.manifest["subject"].unique())
-        correction, about_correction = open_correction(options.correction, matchers, subjects)
-    unseen = selection.without_trained(dataset, whole, _seen(models.values(), options), options)
+        correction, fitted_on, notes = open_correction(options.correction, matchers, dataset)
+    notes += [note.about(name) for name, model in models.items() for note in model.notes]
+    seen = _union([options.also_seen, fitted_on, *(each.trained_on for each in models.values())])
+    unseen = selection.without_trained(dataset, whole, seen, options)
     copies = selection.copies_in(dataset, [each.values for each in given.values()])
     chosen, labels = _narrowed(dataset, selection.without_copies(unseen, copies, options), options)
     has_images = not copies.unreadable.any()
-    about_models = [note.about(name) for name, model in models.items() for note in model.notes]
     inputs = AuditInputs(
         options=options,
         dataset=dataset,
@@ -86,7 +85,7 @@ def _with_faces(whole: Dataset, options: AuditOptions) -> AuditInputs:
         labels=labels,
         test_set=_describe(dataset, labels, options, has_images),
         matchers=matchers,
-        notes=(*_notes(dataset, options), *chosen.notes, *about_models, *about_correction),
+        notes=(*_notes(dataset, options), *chosen.notes, *notes),
         correction=correction,
     )
     inputs.faces(given)
@@ -130,13 +129,12 @@ def _narrowed(
 def _refuse_unfit_images(dataset: Dataset, options: AuditOptions) -> None:
     dataset.content_hashes  # noqa: B018 (reads every file, and names one that is missing)
     if "alignment" not in options.insist:
-        pass  # TEMP
+        require_aligned(dataset, flag="--insist alignment")
 
 
-def _seen(models: Iterable[Matcher], options: AuditOptions) -> Seen | None:
+def _union(parts: Iterable[Seen | None]) -> Seen | None:
     """Matchers are compared on the same pairs, so whom any of them knows is left out for all."""
-    known = [options.also_seen, *(model.trained_on for model in models)]
-    known = [seen for seen in known if seen is not None]
+    known = [part for part in parts if part is not None]
     return functools.reduce(operator.or_, known) if known else None
 
 

@@ -26,7 +26,7 @@ Images = Bool[np.ndarray, " images"]
 _REASONS = {
     "trained_on": (
         "trained",
-        "{images:,} image(s) of {subjects:,} subject(s) seen in training, which flatter a matcher",
+        "{images:,} image(s) of {subjects:,} subject(s) seen in training or fitting, which flatter the result",
     ),
     "disputed_copies": (
         "copies",

@@ -92,6 +92,17 @@ def test_a_test_set_that_was_all_trained_on_is_refused_before_training(drawn):
         audit.check_test_set(dataset, audit.AuditOptions(also_seen=seen_in(dataset)))
 
 
+def test_crops_off_the_template_are_refused_for_a_model_alone(editable, pixels):
+    for path in editable.glob("images/*/*.jpg"):
+        Image.open(path).resize((56, 56)).crop((-28, -20, 84, 92)).save(path)
+    with pytest.raises(HairjaxError, match="--insist alignment") as refusal:
+        evaluate(editable, models=pixels().model)
+    assert refusal.value.kind == "not_aligned"
+    result = evaluate(editable, models=pixels().model, insist="alignment", dprime_only=True)
+    assert "alignment of the faces was not checked" in result.summary()
+    assert_audits(evaluate(editable, embeddings=editable / "E.npy", dprime_only=True), editable)
+
+
 def test_people_of_unknown_sex_are_not_taken_for_men(editable):
     table = manifest_of(editable)
     is_woman = table["sex"] == "F"
