@@ -9,8 +9,10 @@ from hairjax.errors import HairjaxError
 if TYPE_CHECKING:
     from hairjax.data import open_dataset
     from hairjax.inference import load_model
+    from hairjax.inference.correction import load_correction
     from hairjax.workflows.evaluate import evaluate
     from hairjax.workflows.export import export
+    from hairjax.workflows.mitigate import mitigate
     from hairjax.workflows.prepare import prepare
     from hairjax.workflows.study import study
     from hairjax.workflows.train import train
@@ -20,14 +22,20 @@ __all__ = [
     "HairjaxError",
     "evaluate",
     "export",
+    "load_correction",
     "load_model",
+    "mitigate",
     "open_dataset",
     "prepare",
     "study",
     "train",
 ]
 
-_HOMES = {"load_model": "inference", "open_dataset": "data"}
+_HOMES = {
+    "load_correction": "inference.correction",
+    "load_model": "inference",
+    "open_dataset": "data",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -75,6 +75,14 @@ def desk(cartoons, tmp_path, monkeypatch):
     pixels = hairjax.open_dataset(cartoons).images(range(len(table)))[:, ::28, 14::28]
     for name in ("embeddings.npy", "E.npy"):
         np.save(name, pixels.reshape(len(table), -1) - 127.5)
+    unit = np.load("E.npy") / np.linalg.norm(np.load("E.npy"), axis=1, keepdims=True)
+    first, second = (table.iloc[side] for side in np.triu_indices(len(table), 1))
+    scores = np.vecdot(unit[first.index], unit[second.index])
+    is_same = first["subject"].to_numpy() == second["subject"].to_numpy()
+    paths = {"path1": first["path"].to_numpy(), "path2": second["path"].to_numpy()}
+    pd.DataFrame({**paths, "label": is_same, "vendor_a": scores}).to_csv("pairs.csv", index=False)
+    np.savetxt("genuine.txt", scores[is_same])
+    np.savetxt("impostor.txt", scores[~is_same])
     for name in ("adaface.ckpt", "adaface_ir50_ms1mv2.ckpt"):
         shutil.copy(SAMPLES / "adaface.ckpt", name)
     for name in ("casia", "casia_aug"):
