@@ -37,6 +37,9 @@ _LEFT_OUT = {
 def notes_on(images: ScoredImages, left_out: Mapping[str, int], across: int) -> list[Note]:
     notes = [_SUBJECTS[images.subjects]] if images.subjects in _SUBJECTS else []
     notes += [note(kind, _LEFT_OUT[kind], rows=rows) for kind, rows in left_out.items() if rows]
+    table = images.dataset.manifest
+    if not images.has_names and {"hair", "sex"} <= set(table) and (table["sex"] == "F").any():
+        notes.append(note("women_left_out", "Hair pair types leave out the pairs with a woman."))
     if across:
         said = (
             "{pairs:,} impostor pair(s) join two groups, and count only in the FMR between groups."
@@ -69,7 +72,10 @@ def checked_scale(
             is_tiny |= bool(((np.abs(scores) < 1e-12) & (scores != 0)).any())
         if not scored:
             within = " within a group" * ("group" in images.dataset.manifest)
-            raise HairjaxError(f"{about} scores no {kind} pair{within}: an audit needs both kinds")
+            raise HairjaxError(
+                f"{about} has a score for none of its {len(spool):,} {kind} pairs{within}: "
+                "an audit needs both kinds"
+            )
         means.append(total / scored)
     if not options.failed_scores and (code := _code_for_failure(ends, sign)) is not None:
         raise HairjaxError(

@@ -56,10 +56,12 @@ class ScoreTable:
     @property
     def sources(self) -> list[Source]:
         kind = "distances" if self.options.distance else "similarities"
-        return [
-            Source(name, f"the {kind} in the column “{name}” of {self.name}", self.fingerprint)
-            for name in self.images.rows.layout.scores.values()
-        ]
+        first, *second = self.options.scores
+        place = "two lists" if second else "a column of a table"
+        is_one_file = not second and not isinstance(first, pd.DataFrame)
+        names = self.images.rows.layout.scores.values()
+        sha256 = self.fingerprint if is_one_file else None
+        return [Source(name, f"{kind}, from {place}", self.fingerprint, sha256) for name in names]
 
     def select(self, chosen: Dataset, labels: Labels) -> TabledScores:
         """The pairs among the `chosen` images, which have these `labels`."""
@@ -103,7 +105,7 @@ class ScoreTable:
         size += stated(self.dataset, self.options.where)
         labelled = self.dataset.manifest.to_csv(index=False, lineterminator="\n")
         digest = hashlib.sha256((self.fingerprint + labelled).encode()).hexdigest()
-        return Source(Path(self.name).stem, size, digest)
+        return Source(self.name, size, digest)
 
 
 def open_scores(dataset: Dataset | None, options: AuditOptions) -> ScoreTable:
@@ -122,7 +124,7 @@ def open_scores(dataset: Dataset | None, options: AuditOptions) -> ScoreTable:
         else:
             with Path(table).open("rb") as file:
                 hashlib.file_digest(file, lambda: digest)
-        names.append("scores" if isinstance(table, pd.DataFrame) else Path(table).name)
+        names.append("scores" if isinstance(table, pd.DataFrame) else Path(table).stem)
     return ScoreTable(images, options, " and ".join(names), digest.hexdigest())
 
 

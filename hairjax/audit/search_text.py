@@ -3,7 +3,7 @@
 import pandas as pd
 
 from hairjax.audit.names import Row, varying
-from hairjax.report.text import MISSING, TextTable, number, percent, span
+from hairjax.report.text import MISSING, TextTable, percent, span
 
 _STYLES = {"CS": "clean-shaven", "FH": "with facial hair"}
 
@@ -25,7 +25,7 @@ def sentences(search: pd.DataFrame) -> list[str]:
         said.append(
             f"Searching{whose} among {worst['n_gallery']:,} photos enrolled{enrolled}, at an FPIR "
             f"of {100 * worst['target_fpir']:.3g}%, the right person is missed in "
-            f"{', and in '.join(misses)}."
+            f"{', and in '.join(misses)}." + " That difference was not tested." * (len(rows) > 1)
         )
     return said
 
@@ -40,9 +40,9 @@ def readable(search: pd.DataFrame, intervals: bool = True) -> TextTable:
         cells = [*(row[name] for name in named), row["a"] or "all", f"{row['b'] or 'all'} {mark}"]
         cells += [_with_interval(row, name) if intervals else percent(row[name]) for name in rates]
         cells += [f"{row['n_probes']:,} ({row['n_subjects']:,})", f"{row['n_gallery']:,}"]
-        rows.append(cells + [number(row["threshold"], 3)] * intervals)
+        rows.append(cells)
     labels = [*map(str.title, named), "Enrolled", "Searched"]
-    header = [*labels, *rates.values(), "Probes", "Gallery", *["Threshold"] * intervals]
+    header = [*labels, *rates.values(), "Probes (people)", "Gallery"]
     return TextTable(header, rows, len(labels), [f"{mark} {text}." for text, mark in marks.items()])
 
 

@@ -230,7 +230,10 @@ REFUSED = {
     "lacks a path": lambda: changed("path2", ""),
     "does not say which pairs are genuine": lambda: PAIRS[["score"]],
     "no column that looks like scores": lambda: PAIRS.drop(columns="score"),
-    "scores no genuine pair": lambda: PAIRS[PAIRS["label"] == 0],
+    "none of its 0 genuine pairs": lambda: PAIRS[PAIRS["label"] == 0],
+    "thousands separator": lambda: PAIRS.assign(
+        score=(900 + 900 * PAIRS["score"]).map("{:,.0f}".format)
+    ),
     "lists no pairs": lambda: PAIRS[:0],
     "is unknown": lambda: NAMED.assign(path1=opaque(NAMED["path1"]), path2=opaque(NAMED["path2"])),
     "could be the folder or the name": lambda: NAMED.assign(

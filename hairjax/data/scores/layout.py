@@ -61,7 +61,8 @@ _IS_GENUINE = dict.fromkeys(
 )
 _SCORE_WORDS = r"(?:^|_)(?:scores?|similarity|sim|distance|dist|cosine|cos)(?:$|_|\d)"
 _COUNTERS = r"(?:.*_)?(?:fold|index|idx|id|row|pair|no|number)|unnamed.*"
-_NUMBER = r"[-+−]?(?:\d+[.,]?\d*|[.,]\d+)(?:[eE][-+]?\d+)?"
+# Loose, so that a column with thousands separators or % is refused, and not overlooked.
+_NUMBER = r"[-+−]?[\d.,' \xa0]+(?:[eE][-+]?\d+)?%?"
 
 LIKELY = (
     *_LABELS,
@@ -157,6 +158,8 @@ def find_layout(
             f"{source} has no column that looks like scores (its header reads "
             f"{brief(', '.join(spelt), 120)}): name one with --score-column"
         )
+    for name in scores:
+        _refuse_thousands(head[name], source)
     as_spelt = {column_name(name): name.strip() for name in spelt}
     others = () if chosen else tuple(as_spelt[name] for name in numeric if name not in scores)
     return Layout(sides, label, {name: as_spelt[name] for name in scores}, others, has_pair_type)
@@ -214,6 +217,17 @@ def _are_subjects(head: pd.DataFrame, two: tuple[str, str], label: str | None) -
 def _holds_numbers(name: str, cells: pd.Series) -> bool:
     with_digits = cells[cells.str.contains(r"\d")]
     return not re.fullmatch(_COUNTERS, name) and with_digits.str.fullmatch(_NUMBER).mean() > 0.5
+
+
+def _refuse_thousands(cells: pd.Series, source: str) -> None:
+    """Beside 987, 1,234 is unlikely to be a fraction if no other has more or fewer decimals."""
+    marked = cells[cells.str.contains(r"\d[.,]\d")]
+    is_grouped = len(marked) and marked.str.fullmatch(r"-?[1-9]\d{0,2}[.,]\d{3}").all()
+    if is_grouped and cells.str.fullmatch(r"-?\d{3}").any():
+        raise HairjaxError(
+            f"{source}: {cells.name} holds {brief(marked.iloc[0])} among whole numbers: write "
+            "them without a thousands separator"
+        )
 
 
 def _score_columns(head: pd.DataFrame, numeric: list[str], taken: set[str | None]) -> list[str]:
