@@ -159,9 +159,10 @@ def test_names_and_shapes_are_those_of_adafaces_own_networks(shared, depth):
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".safetensors"])
-def test_exports_of_format_1_open(suffix):
-    model = hairjax.load_model(SAMPLES / f"export-1{suffix}")
-    assert_close(model.embed(IMAGES, flip=False), EXPECTED["adaface_bgr"])
+def test_exports_of_format_1_open_and_are_fed_as_they_state(suffix):
+    for color in (None, "rgb", "bgr"):
+        model = hairjax.load_model(SAMPLES / f"export-1{suffix}", color)
+        assert_close(model.embed(IMAGES, flip=False), EXPECTED["adaface_bgr"])
 
 
 @pytest.mark.parametrize("suffix", [".onnx", ".safetensors"])

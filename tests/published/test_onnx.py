@@ -65,7 +65,8 @@ def test_any_layout_is_fed_the_given_order_and_range(graph, shape, axes, pixels)
     ],
 )
 def test_a_graph_that_scales_its_input_settles_the_range(graph, operations, expected):
-    assert_embeds(load_model(graph(steps(*operations)), "rgb"), expected)
+    for pixels in (None, "imagenet"):
+        assert_embeds(load_model(graph(steps(*operations)), "rgb", pixels), expected)
 
 
 def test_bytes_are_fed_as_they_are(graph):
@@ -169,11 +170,10 @@ def test_what_cannot_be_run_is_refused(graph):
         load_model(graph(mean()))
     with pytest.raises(HairjaxError, match="which output"):
         load_model(graph(UNIT + EXTRAS, outputs="float[n, 6] logits, float[n, 3] y"), "rgb", "unit")
-    dropout = graph(
-        "z = Dropout(x, rate, on)" + mean("z"), weights="float rate = {0.99}, bool on = {1}"
-    )
-    with pytest.raises(HairjaxError, match="eval mode"):
-        load_model(dropout, "rgb", "unit")
+    dropout, weights = "z = Dropout(x, rate, on)" + mean("z"), "float rate = {0.99}, bool on = {1}"
+    for batch in ("n", 1, 3):
+        with pytest.raises(HairjaxError, match="eval mode"):
+            load_model(graph(dropout, f"{batch}, 3, 112, 112", weights=weights), "rgb", "unit")
     path = graph(mean(), "n, 1, 112, 112", "float[n, 1] y")
     with pytest.raises(HairjaxError, match="three-channel"):
         load_model(path, "rgb", "signed")

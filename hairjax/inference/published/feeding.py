@@ -1,12 +1,15 @@
 """Settling a published model's channel order and pixel range, by its file or its user."""
 
 import dataclasses
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hairjax.errors import HairjaxError
 from hairjax.notes import Note, warning
 from hairjax.pixels import COLORS, PIXELS, RANGES, Color, Pixels
+
+logger = logging.getLogger(__name__)
 
 _CHOICES: dict[str, tuple[str, ...]] = {"color": COLORS, "pixels": PIXELS}
 _MEANINGS = {"color": "channel order", "pixels": "pixel range"}
@@ -17,14 +20,18 @@ _WELL_KNOWN = (
     ("OpenCV's SFace", {"color": "rgb", "pixels": "byte"}),
     ("foamliu's MobileFaceNet", {"color": "rgb", "pixels": "imagenet"}),
 )
-_CONTRADICTION = "{model} is fed {given} as you asked, although it takes {found} {how}."
+_CONTRADICTION = "{model} is fed {given} as you asked, although it takes {found}."
 
 
 class Evidence(NamedTuple):
-    """A channel order or a pixel range, and how it is known."""
+    """A channel order or a pixel range, and how it is known.
+
+    A convention, such as a tensor's name, is not certain: the network may have been trained again.
+    """
 
     value: Any
     how: str
+    is_certain: bool = False
 
 
 Findings = dict[str, Evidence]
@@ -88,7 +95,7 @@ def given_for_each(names: Sequence[str], color: PerModel, pixels: PerModel) -> l
 def stated_in(metadata: Mapping[str, str]) -> Findings:
     """What a file's metadata says, as `export` writes it."""
     return {
-        name: Evidence(metadata[name], "by its metadata")
+        name: Evidence(metadata[name], "by its metadata", is_certain=True)
         for name, choices in _CHOICES.items()
         if metadata.get(name) in choices
     }
@@ -102,9 +109,13 @@ def settle(found: Findings, given: Given, advice: str = "") -> Feed:
         if value and not own:
             settled[name] = Evidence(value, "as given")
         elif value and own and value != own.value and name not in given.shared:
-            settled[name] = Evidence(value, f"as given, although {_shown(own.value)} {own.how}")
-            fields = {"given": _shown(value), "found": _shown(own.value), "how": own.how}
-            notes.append(warning("input_overridden", _CONTRADICTION, model="", **fields))
+            found_as = f"{_shown(own.value)} {own.how}"
+            if own.is_certain:
+                logger.warning(f"--{name} {value} is not used: the model takes {found_as}")
+                continue
+            settled[name] = Evidence(value, f"as given, although {found_as}")
+            fields = {"model": "", "given": _shown(value), "found": found_as}
+            notes.append(warning("input_overridden", _CONTRADICTION, **fields))
     if unknown := [name for name in _CHOICES if name not in settled]:
         raise HairjaxError(_question(unknown) + advice, "unknown_input", unknown=unknown)
     color, pixels = settled["color"], settled["pixels"]

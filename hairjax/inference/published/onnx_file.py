@@ -98,27 +98,23 @@ def _open(path: Path, given: Given) -> OnnxNetwork:
     graph, metadata = model.graph, onnx_graph.metadata_of(model)
     entry, found = _entry(graph), stated_in(metadata)
     if entry.dtype == np.uint8:
-        found["pixels"] = Evidence("byte", "by its input's type")
-        given = dataclasses.replace(given, pixels=None)
+        found["pixels"] = Evidence("byte", "by its input's type", is_certain=True)
     elif pixels := onnx_graph.pixels_by_arithmetic(graph, entry.name):
-        found["pixels"] = Evidence(pixels, "by its first operations")
+        found["pixels"] = Evidence(pixels, "by its first operations", is_certain=True)
     feed = settle(found, given)
 
     session, batch_size, lanes = _start(path, entry.batch)
-    names, images = [output.name for output in graph.output], probe_images(entry.batch or 1)
-    tried = _run(session, entry, feed, images, names)
-    outputs = onnx_graph.choose_outputs(graph, dict(zip(names, tried, strict=True)))
-    details = f", output {outputs[0]!r}" if outputs != names else ""
-    embed, first = (
-        functools.partial(_run, session, entry, feed, names=outputs),
-        tried[names.index(outputs[0])],
-    )
-    if entry.batch or not _ignores_neighbours(embed, first):
-        if not _are_close(embed(images)[0], first):
-            raise HairjaxError("it gives one image different embeddings: export it in eval mode")
-        if not entry.batch:
-            entry, batch_size = entry._replace(batch=1), 1
-            details += ", one image at a time"
+    run = functools.partial(_run, session, entry, feed)
+    names = [output.name for output in graph.output]
+    copies = probe_images(1).repeat(entry.batch or 1, axis=0)
+    tried = dict(zip(names, run(copies, names), strict=True))
+    outputs = onnx_graph.choose_outputs(graph, tried)
+    details, first = f", output {outputs[0]!r}" if outputs != names else "", tried[outputs[0]]
+    if not _are_close(first[1:2] if len(first) > 1 else run(copies, outputs)[0], first[:1]):
+        raise HairjaxError("it gives one image different embeddings: export it in eval mode")
+    if not entry.batch and not _ignores_neighbours(lambda x: run(x, outputs)[0], first):
+        entry, batch_size = entry._replace(batch=1), 1
+        details += ", one image at a time"
     if has_outside_weights:  # Two models can then have one `.onnx`, and only this tells them apart.
         digest = hashlib.sha256()
         for tensor in graph.initializer:
@@ -130,7 +126,7 @@ def _open(path: Path, given: Given) -> OnnxNetwork:
 def _ignores_neighbours(embed: Callable, alone: np.ndarray) -> bool:
     """Dynamic quantisation does not, nor does a graph that was traced for one image."""
     try:
-        return _are_close(embed(probe_images(2))[0][:1], alone)
+        return _are_close(embed(probe_images(2))[:1], alone)
     except HairjaxError:
         return False
 

@@ -88,7 +88,7 @@ def pixels_by_arithmetic(graph: Any, name: str) -> Pixels | None:
         if is_linear and sum(each in constants for each in node.input) == 1:
             operands = (ends if x == name else to_array(constants[x]).mean() for x in node.input)
             ends = _ARITHMETIC[node.op_type](*operands)
-        elif node.op_type not in _KEEP_VALUES:
+        elif node.op_type not in _KEEP_VALUES or node.input[0] != name:
             break
         name = node.output[0]
     becomes = np.abs(ends[:, None] - usual).max(axis=2) < _TOLERANCE * np.ptp(usual, axis=1)
