@@ -55,11 +55,15 @@ def _normalize(x: Float[Array, "... c"]) -> Float[Array, "... c"]:
 
 
 def encode(
-    weights: Weights, images: Float[Array, "n h w 3"], depths: Sequence[int | None] = (None,)
+    weights: Weights,
+    images: Float[Array, "n h w 3"],
+    depths: Sequence[int | None] = (None,),
+    first_row: int = 0,
 ) -> Float[Array, "n tokens c"]:
     """The class token, then the patches row by row, normalised, after each of `depths` layers.
 
     Images are RGB from 0 to 255, and are enlarged to the grid that the weights were read for.
+    Patches above `first_row` are left out, which saves their time.
     """
     dtype = trunk_dtype("auto")
     embedding, count = weights["embedding"], len(images)
@@ -68,6 +72,7 @@ def encode(
     pixels = jax.image.resize(pixels, (count, grid * PATCH, grid * PATCH, 3), "cubic")
     patches = pixels.reshape(count, grid, PATCH, grid, PATCH * 3).swapaxes(2, 3)
     tokens = patches.reshape(count, grid * grid, -1) @ embedding["kernel"] + embedding["positions"]
+    tokens = tokens[:, first_row * grid :]
     tokens = jnp.concatenate([jnp.tile(embedding["class"], (count, 1, 1)), tokens], axis=1)
 
     def block(x: Array, layer: dict[str, Array]) -> tuple[Array, None]:

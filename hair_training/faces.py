@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Bool, Float, UInt8
 from tqdm import tqdm
 
-from hair_training.labels import NO_BEARD, NO_MUSTACHE, TARGETS, read_labels
+from hair_training.labels import HIDDEN, NO_BEARD, NO_MUSTACHE, SHADOW, TARGETS, read_labels
 from hairjax.crops import CROP
 from hairjax.data import Dataset
 from hairjax.data.user_labels import MASK_SUFFIXES, find_files, read_mask
@@ -31,6 +31,15 @@ class LabelledFaces(NamedTuple):
     @property
     def is_hairy(self) -> Bool[np.ndarray, " n"]:
         return self.targets[:, [NO_BEARD, NO_MUSTACHE]].min(axis=1) < 0.5
+
+    @property
+    def is_grown(self) -> Bool[np.ndarray, " n"]:
+        """With more than stubble, so that the hair has an outline."""
+        return self.is_hairy & ~(self.targets[:, SHADOW] > 0.5)
+
+    @property
+    def is_hidden(self) -> Bool[np.ndarray, " n"]:
+        return self.targets[:, HIDDEN] > 0.5
 
     def select(self, rows: np.ndarray) -> "LabelledFaces":
         return LabelledFaces(*(array[rows] for array in self))
@@ -57,7 +66,7 @@ def read_faces(dataset: Dataset, labels: Path, mask_folder: Path | None = None) 
     images = np.concatenate([dataset.images(block) for block in blocks])
     # Evens out people, so that the hundreds of photos of one president do not dominate.
     weights = dataset.manifest.groupby("subject")["path"].transform("size").to_numpy() ** -0.7
-    weights *= np.where(np.isnan(targets[:, NO_BEARD]), 0.15, 1)  # Those teach only sex.
+    weights *= np.where(np.isnan(targets[:, HIDDEN]), 0.2, 1)  # Those teach only sex.
     faces = LabelledFaces(images, dataset.landmarks(rows), targets, masks, has_mask, weights)
     if not (faces.is_clean.any() and faces.is_hairy.any()):
         raise HairjaxError(f"{labels} must label faces both with and without facial hair")

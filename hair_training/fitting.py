@@ -11,21 +11,20 @@ import optax
 import safetensors.numpy
 from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Float
+from numpy.random import Generator
 from tqdm import trange
 
 from hair_training.distortions import distort
 from hair_training.faces import LabelledFaces
-from hair_training.labels import SHADOW
 from hairjax.annotate.hair.model import Variables, variable_shapes
 from hairjax.annotate.hair.network import ATTRIBUTES, HairNetwork
 from hairjax.errors import HairjaxError
 
-_PRETRAINED_RATE, _NEW_RATE = 8e-4, 3e-3
-_WARM_UP = 0.05
-_MASK_WEIGHT = 15.0  # Few pixels are hair, so the mean over all of them is small.
-# Training draws facial hair more often than it occurs, and the rule reads doubt about everything
-# as FH. These additions to the logits, chosen on the validation people, make up for both.
-_LOGIT_SHIFTS = np.array([1.2, 1.2, 0.85, 0], np.float32)
+_MUON_RATE, _ADAM_RATE, _DECAY = 2.5e-3, 3e-3, 0.05
+_FROZEN = ("stem", "stage0")  # They get no gradient, and must not decay either.
+_WARM_UP = 0.03
+_HARDNESS = 0.4, 1.4  # Bounds on the factor that a face's last loss puts on its chance.
+_MASK_WEIGHT = 12.0  # Few pixels are hair, so the mean over all of them is small.
 
 _RESNET_LAYERS = {"stem": "resnet.embedder.embedder"} | {
     f"stage{stage}_{ours}": f"resnet.encoder.stages.{stage}.layers.0.{theirs}"
@@ -67,65 +66,89 @@ def initial_variables(resnet: Path) -> Variables:
     return unflatten_dict(flat, sep="/")
 
 
-def _known_cross_entropy(logits: Array, targets: Array) -> Float[Array, ""]:
-    """The mean binary cross-entropy, to which NaN targets add nothing."""
+def _known_cross_entropy(logits: Array, targets: Array) -> Array:
+    """Each element's binary cross-entropy, or 0 where its target is NaN."""
     losses = optax.sigmoid_binary_cross_entropy(logits, jnp.nan_to_num(targets))
-    return jnp.where(jnp.isnan(targets), 0, losses).mean()
+    return jnp.where(jnp.isnan(targets), 0, losses)
 
 
 def _optimizer(steps: int) -> optax.GradientTransformation:
-    """Adam, with a rate that rises briefly and then falls to zero. New layers learn faster."""
+    """Muon for the convolutions and Adam for the rest, at rates that rise briefly and then fall."""
 
-    def adam(peak: float) -> optax.GradientTransformation:
+    def rate(peak: float) -> optax.Schedule:
         corners = np.array([[0, _WARM_UP * steps, steps], [0, peak, 0]])
-        return optax.adam(lambda step: jnp.interp(step + 0.5, *corners), b2=0.99)
+        return lambda step: jnp.interp(step + 0.5, *corners)
 
-    def kinds(parameters: Variables) -> dict[str, str]:
-        return {
-            layer: "pretrained" if layer.removesuffix("_norm") in _RESNET_LAYERS else "new"
-            for layer in parameters
-        }
+    def kind(path: tuple, value: Array) -> str:
+        if path[0].key.startswith(_FROZEN):
+            return "frozen"
+        return "muon" if value.ndim == 4 else "adam"
 
-    adams = {"pretrained": adam(_PRETRAINED_RATE), "new": adam(_NEW_RATE)}
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.partition(adams, kinds))
+    as_matrix = optax.contrib.MuonDimensionNumbers(reduction_axis=(0, 1, 2), output_axis=3)
+    by_kind = {
+        "frozen": optax.set_to_zero(),
+        "adam": optax.adam(rate(_ADAM_RATE), b2=0.99),
+        "muon": optax.contrib.muon(
+            rate(_MUON_RATE),
+            ns_steps=4,
+            beta=0.9,
+            weight_decay=_DECAY,
+            consistent_rms=0.2,
+            muon_weight_dimension_numbers=lambda tree: jax.tree.map(lambda _: as_matrix, tree),
+        ),
+    }
+    kinds = functools.partial(jax.tree.map_with_path, kind)
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.partition(by_kind, kinds))
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=(1, 2))
 def _step(
-    steps: int, variables: Variables, moments: Any, faces: LabelledFaces, step: int
-) -> tuple[Variables, Any, Float[Array, ""]]:
-    keys = jax.random.split(jax.random.fold_in(jax.random.key(0), step), len(faces.images))
-    masks = jnp.where(faces.has_mask[:, None, None], faces.masks, jnp.nan)
-    images, masks = jax.vmap(distort)(keys, jnp.asarray(faces.images), masks)
-    # Smoothing keeps the network from learning the labels' own mistakes by heart.
-    targets = 0.02 + 0.96 * jnp.asarray(faces.targets[:, : len(ATTRIBUTES)])
+    steps: int,
+    variables: Variables,
+    moments: Any,
+    images: Float[Array, "n 112 112 3"],
+    masks: Float[Array, "n 112 112"],
+    targets: Float[Array, "n attributes"],
+) -> tuple[Variables, Any, Float[Array, " n"]]:
+    """One update. It also returns each face's loss on the attributes."""
 
-    def loss(parameters: Variables) -> tuple[Array, Variables]:
+    def loss(parameters: Variables) -> tuple[Array, tuple[Variables, Array]]:
         outputs: Any
         outputs, statistics = HairNetwork(train=True).apply(
             variables | {"params": parameters}, images, mutable="batch_stats"
         )
-        attributes = len(ATTRIBUTES) * _known_cross_entropy(outputs.attribute_logits, targets)
-        mask = _MASK_WEIGHT * _known_cross_entropy(outputs.mask_logits, masks)
-        return attributes + mask, dict(statistics)
+        # Smoothing keeps the network from learning the labels' own mistakes by heart.
+        attributes = _known_cross_entropy(outputs.attribute_logits, 0.01 + 0.98 * targets)
+        losses, mask = attributes.sum(axis=1), _known_cross_entropy(outputs.mask_logits, masks)
+        return losses.mean() + _MASK_WEIGHT * mask.mean(), (dict(statistics), losses)
 
-    (value, statistics), gradients = jax.value_and_grad(loss, has_aux=True)(variables["params"])
-    updates, moments = _optimizer(steps).update(gradients, moments)
-    parameters = optax.apply_updates(variables["params"], updates)
-    return statistics | {"params": parameters}, moments, value
+    parameters = variables["params"]
+    gradients, (statistics, losses) = jax.grad(loss, has_aux=True)(parameters)
+    updates, moments = _optimizer(steps).update(gradients, moments, parameters)
+    return statistics | {"params": optax.apply_updates(parameters, updates)}, moments, losses
+
+
+def _distorted(random: Generator, faces: LabelledFaces) -> tuple[np.ndarray, ...]:
+    """A batch's images, masks and targets."""
+    masks = np.where(faces.has_mask[:, None, None], faces.masks, np.float32(np.nan))
+    pairs = map(functools.partial(distort, random), faces.images, masks)
+    return *map(np.stack, zip(*pairs, strict=True)), faces.targets[:, : len(ATTRIBUTES)]
 
 
 def fit(variables: Variables, faces: LabelledFaces, steps: int, batch_size: int) -> Variables:
-    """Train on distorted faces."""
-    # Facial hair is rare, and stubble rarer.
-    weights = faces.weights * (1 + faces.is_hairy + (faces.targets[:, SHADOW] > 0.5))
+    """Train on distorted faces, drawing more often those that were hard the last time."""
+    weights = faces.weights * (1 + 0.5 * faces.is_hairy + faces.is_hidden)
     random = np.random.default_rng(0)
-    rows = random.choice(len(weights), (steps, batch_size), p=weights / weights.sum())
+    hardness = np.ones(len(weights))
     moments = jax.jit(_optimizer(steps).init)(variables["params"])
     for step in (bar := trange(steps, desc="Training", mininterval=5)):
-        variables, moments, loss = _step(steps, variables, moments, faces.select(rows[step]), step)
-        if not np.isfinite(loss):
+        chances = weights * hardness
+        rows = random.choice(len(chances), batch_size, p=chances / chances.sum())
+        batch = _distorted(random, faces.select(rows))
+        variables, moments, losses = _step(steps, variables, moments, *batch)
+        # Capped, or the faces with wrong labels would take over.
+        hardness[rows] = np.clip(losses, *_HARDNESS)
+        if not np.isfinite(loss := np.mean(losses)):
             raise FloatingPointError(f"the loss is {loss} at step {step}")
         bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
-    variables["params"]["attributes"]["bias"] += _LOGIT_SHIFTS
     return jax.device_get(variables)

@@ -12,21 +12,23 @@ from hairjax.errors import HairjaxError
 
 TARGETS = (*ATTRIBUTES, "cheeks")
 """What the network predicts, then `cheeks`: whether the beard is full, which guides the masks."""
-NO_BEARD, NO_MUSTACHE, SHADOW, MALE, CHEEKS = range(len(TARGETS))
+NO_BEARD, NO_MUSTACHE, SHADOW, MALE, HIDDEN, CHEEKS = range(len(TARGETS))
 
-_HAIR = ["no_beard", "no_mustache", "shadow", "cheeks"]
+_HAIR = ["no_beard", "no_mustache", "shadow", "hidden", "cheeks"]
 STYLES = pd.DataFrame.from_dict(
     {
-        "clean": [1, 1, 0, 0],
+        "clean": [1, 1, 0, 0, 0],
         # Stubble is no mustache. If it were, a face halfway between clean and stubbled would have
         # all three attributes under the threshold, which the rule reads as FH.
-        "stubble": [0, 1, 1, 1],
-        "mustache": [1, 0, 0, 0],
-        "mustache_stubble": [0, 0, 1, 1],
-        "beard_only": [0, 1, 0, np.nan],
-        "goatee": [0, 0, 0, 0],
-        "full": [0, 0, 0, 1],
-        "unclear": [np.nan] * 4,
+        "stubble": [0, 1, 1, 0, 1],
+        "mustache": [1, 0, 0, 0, 0],
+        "mustache_stubble": [0, 0, 1, 0, 1],
+        "beard_only": [0, 1, 0, 0, np.nan],
+        "goatee": [0, 0, 0, 0, 0],
+        "full": [0, 0, 0, 0, 1],
+        "covered": [np.nan, np.nan, np.nan, 1, np.nan],
+        "unreadable": [np.nan, np.nan, np.nan, 1, np.nan],
+        "unclear": [np.nan] * 5,
     },
     orient="index",
     columns=_HAIR,
@@ -71,8 +73,10 @@ def _from_fh37k(table: pd.DataFrame, path: Path) -> np.ndarray:
             raise HairjaxError(f"{path}: column {name} must hold only 0 and 1")
         return values
 
-    pairs = (_FH37K[target] for target in _HAIR)
     # A part that is partly hidden can still be labelled 1. Its 0 says nothing.
-    return np.column_stack(
-        [column(name).mask(column(hidden) > column(name)) for name, hidden in pairs]
-    )
+    targets = {
+        target: column(name).mask(column(hidden) > column(name))
+        for target, (name, hidden) in _FH37K.items()
+    }
+    targets["hidden"] = targets["no_beard"].isna()
+    return pd.DataFrame(targets)[_HAIR].to_numpy(float)

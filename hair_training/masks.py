@@ -17,9 +17,9 @@ from jaxtyping import Array, Bool, Float
 
 from hair_training import dinov2
 from hair_training.batches import with_progress
-from hair_training.distortions import blur
 from hair_training.faces import LabelledFaces
-from hair_training.labels import CHEEKS, NO_BEARD, NO_MUSTACHE, SHADOW
+from hair_training.filters import blur
+from hair_training.labels import CHEEKS, NO_BEARD, NO_MUSTACHE
 from hair_training.seeds import jaw_line, reach, seeds
 from hairjax.crops import CROP, map_batches
 
@@ -28,7 +28,8 @@ GRID = 28
 _DEPTHS = (6, 9)
 _PROBE_FACES = 768
 _HALF = CROP // 2
-_TOP = 24  # Rows, at half size, above which no facial hair grows.
+_FIRST_ROW = 11  # Of patches. No facial hair grows above it.
+_TOP = _FIRST_ROW * _HALF // GRID
 
 
 class Probe(NamedTuple):
@@ -38,7 +39,7 @@ class Probe(NamedTuple):
 
 @jax.jit
 def _patches(backbone: dinov2.Weights, images: Array) -> Float[Array, "n patches features"]:
-    return dinov2.encode(backbone, images, _DEPTHS)[:, 1:].astype(jnp.float16)
+    return dinov2.encode(backbone, images, _DEPTHS, _FIRST_ROW)[:, 1:].astype(jnp.float16)
 
 
 def _seeds_of(faces: LabelledFaces, rows: np.ndarray) -> Bool[np.ndarray, "2 n 112 112"]:
@@ -51,13 +52,14 @@ def _seeds_of(faces: LabelledFaces, rows: np.ndarray) -> Bool[np.ndarray, "2 n 1
 
 def _per_patch(regions: np.ndarray) -> Float[np.ndarray, "n patches"]:
     side = CROP // GRID
-    return regions.reshape(-1, GRID, side, GRID, side).mean((2, 4)).reshape(len(regions), -1)
+    shares = regions.reshape(-1, GRID, side, GRID, side).mean((2, 4))
+    return shares[:, _FIRST_ROW:].reshape(len(regions), -1)
 
 
-def fit_probe(checkpoint: Path, faces: LabelledFaces, batch_size: int) -> Probe:
+def fit_probe(checkpoint: Path, faces: LabelledFaces) -> Probe:
     """Fit the probe on labelled faces, three quarters of them with facial hair."""
     random = np.random.default_rng(0)
-    hairy = random.permutation(np.flatnonzero(faces.is_hairy & ~(faces.targets[:, SHADOW] > 0.5)))
+    hairy = random.permutation(np.flatnonzero(faces.is_grown))
     hairy = hairy[: _PROBE_FACES * 3 // 4]
     clean = random.permutation(np.flatnonzero(faces.is_clean))[: len(hairy) // 3 + 1]
     rows = np.concatenate([hairy, clean])
@@ -72,9 +74,7 @@ def fit_probe(checkpoint: Path, faces: LabelledFaces, batch_size: int) -> Probe:
 
     backbone = dinov2.read_dinov2(checkpoint, GRID)
     encode = functools.partial(_patches, backbone)
-    features = map_batches(
-        encode, faces.images[rows], size=batch_size, mapper=with_progress("Probe")
-    )
+    features = map_batches(encode, faces.images[rows], size=1, mapper=with_progress("Probe"))
     weights = np.where(is_hair, hair_weights, 1)
     return Probe(backbone, _logistic(features[is_used], is_hair[is_used], weights[is_used]))
 
@@ -138,11 +138,14 @@ def refine(
 @jax.jit
 def _refine_all(coefficients: Array, patches: Array, *rest: Array) -> Array:
     logits = coefficients[0] + patches.astype(jnp.float32) @ coefficients[1:]
-    return jax.vmap(refine)(logits.reshape(-1, GRID, GRID), *rest)
+    logits = jnp.pad(
+        logits.reshape(len(logits), -1, GRID), [(0, 0), (_FIRST_ROW, 0), (0, 0)], "edge"
+    )
+    return jax.vmap(refine)(logits, *rest)
 
 
-def with_masks(probe: Probe, faces: LabelledFaces, batch_size: int) -> LabelledFaces:
-    """Give a mask to each face that has labels and no mask yet."""
+def with_masks(probe: Probe, faces: LabelledFaces) -> LabelledFaces:
+    """Give a mask to each clean or grown face that has none yet."""
 
     def find(rows: np.ndarray) -> Array:
         images = faces.images[rows]
@@ -155,6 +158,6 @@ def with_masks(probe: Probe, faces: LabelledFaces, batch_size: int) -> LabelledF
         )
 
     masks = faces.masks.copy()
-    if len(rows := np.flatnonzero(faces.is_hairy & ~faces.has_mask)):
-        masks[rows] = map_batches(find, rows, size=batch_size, mapper=with_progress("Masks"))
-    return faces._replace(masks=masks, has_mask=faces.has_mask | faces.is_hairy | faces.is_clean)
+    if len(rows := np.flatnonzero(faces.is_grown & ~faces.has_mask)):
+        masks[rows] = map_batches(find, rows, size=1, mapper=with_progress("Masks"))
+    return faces._replace(masks=masks, has_mask=faces.has_mask | faces.is_grown | faces.is_clean)

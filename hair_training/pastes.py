@@ -1,7 +1,8 @@
 """Pasted examples: one person's beard or mustache on another's clean-shaven face.
 
 They part facial hair from identity and skin tone, and supply the rare beard without a mustache.
-Some paste a clean chin in a beard's outline, so that the seam itself tells nothing.
+Some are dyed, since grey and fair beards are rare too. Some paste a clean chin in a beard's
+outline, so that the seam itself tells nothing.
 """
 
 import jax
@@ -10,14 +11,25 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
 from hair_training.batches import with_progress
-from hair_training.distortions import blur, resample
 from hair_training.faces import LabelledFaces
+from hair_training.filters import blur, resample
 from hair_training.labels import CHEEKS, MALE, NO_BEARD, NO_MUSTACHE, SHADOW
 from hair_training.seeds import around_mustache
 from hairjax.augment.warp import source_coordinates, triangulate
 from hairjax.crops import CROP, map_batches
 
 _LEAST_MUSTACHE, _LEAST_BEARD = 80, 220  # In pixels, for a pasted part to count as one.
+_DYES = np.array([[215, 212, 205], [150, 146, 142], [200, 165, 115], [170, 100, 55], [125, 92, 62]])
+_DYED_SHARE = 0.3
+
+
+def _dyed(
+    pixels: Float[Array, "112 112 3"], dye: Float[Array, " 3"], key: Array
+) -> Float[Array, "112 112 3"]:
+    """One colour, with the pixels' own fine texture and some upright strands."""
+    grey = pixels.mean(axis=-1, keepdims=True) + 10
+    strands = jax.image.resize(jax.random.normal(key, (CROP // 3, CROP, 1)), grey.shape, "linear")
+    return dye * grey / blur(grey, 3.0) * (1 + 0.06 * strands)
 
 
 def _paste(
@@ -25,9 +37,14 @@ def _paste(
     landmarks: Float[Array, "3 68 2"],
     region: Bool[Array, "112 112"],
     tone: Float[Array, ""],
+    dye: Float[Array, " 3"],
+    seed: Array,
     triangles: Array,
 ) -> tuple[UInt8[Array, "112 112 3"], Bool[Array, "112 112"]]:
-    """Paste the second image onto the first, within a region drawn on the third landmarks."""
+    """Paste the second image onto the first, within a region drawn on the third landmarks.
+
+    A `dye` of zeros leaves the hair its colour.
+    """
 
     def onto_target(x: Array, points: Array) -> Array:
         across, down = source_coordinates(points, landmarks[0], triangles, CROP)
@@ -40,12 +57,14 @@ def _paste(
     gain = (target[cheeks].mean((0, 1)) + 4) / (pixels[cheeks].mean((0, 1)) + 4)
     # The rim takes the target's skin tone. The core may keep its own, so white hair stays white.
     pixels *= gain ** (1 - tone * blur(hair, 2.0) ** 3)
+    light = jnp.sqrt(target[cheeks].mean() / 150)
+    pixels += dye.any() * 0.85 * (_dyed(pixels, light * dye, jax.random.key(seed)) - pixels)
     pasted = target + jnp.minimum(1.4 * blur(hair, 1.6), 1) * (pixels - target)
     return jnp.clip(pasted + 0.5, 0, 255).astype(jnp.uint8), hair[..., 0] > 0.5
 
 
 def make_pastes(faces: LabelledFaces, count: int, batch_size: int) -> LabelledFaces:
-    """Up to `count` pasted faces, which together weigh a quarter as much as the real ones."""
+    """Up to `count` pasted faces, which together weigh a fifth as much as the real ones."""
     random = np.random.default_rng(0)
 
     def draw(weights: np.ndarray) -> np.ndarray:
@@ -56,12 +75,13 @@ def make_pastes(faces: LabelledFaces, count: int, batch_size: int) -> LabelledFa
 
     clean = faces.weights * faces.is_clean * np.where(faces.targets[:, MALE] == 0, 0.3, 1)
     targets, decoys = draw(clean), draw(clean)
-    donors = draw(faces.weights * (faces.is_hairy & ~(faces.targets[:, SHADOW] > 0.5)))
+    # By area, or most pastes would be mustaches, which are common enough.
+    donors = draw(faces.weights * faces.is_grown * faces.masks.sum(axis=(1, 2)))
     is_decoy = random.random(count) < 0.3
     sources = np.where(is_decoy, decoys, donors)
 
     upper = np.stack([around_mustache(points) for points in faces.landmarks[donors]])
-    parts = random.choice(["mustache", "beard", "both"], count, p=[0.15, 0.2, 0.65])
+    parts = random.choice(["mustache", "beard", "both"], count, p=[0.1, 0.3, 0.6])
     labels = faces.targets[donors]
     has_mustache = (labels[:, NO_MUSTACHE] < 0.5) & (parts != "beard")
     has_beard = (labels[:, NO_BEARD] < 0.5) & (parts != "mustache")
@@ -70,12 +90,16 @@ def make_pastes(faces: LabelledFaces, count: int, batch_size: int) -> LabelledFa
 
     triangles = triangulate(np.median(faces.landmarks, axis=0))
     paste = jax.jit(jax.vmap(lambda *arguments: _paste(*arguments, triangles)))  # type: ignore
+    dyes = random.choice(_DYES, count) * random.uniform(0.75, 1.1, (count, 1))
+    dyes[is_decoy | (random.random(count) > _DYED_SHARE)] = 0
     trios = np.column_stack([targets, sources, donors])
     images, masks = map_batches(
         lambda rows, *rest: paste(faces.images[rows[:, :2]], faces.landmarks[rows], *rest),
         trios,
         regions,
         random.random(count, np.float32) * ~is_decoy,
+        dyes.astype(np.float32),
+        np.arange(count),
         size=batch_size,
         mapper=with_progress("Pastes"),
     )
@@ -92,6 +116,6 @@ def make_pastes(faces: LabelledFaces, count: int, batch_size: int) -> LabelledFa
     labels[:, SHADOW] = 0
     labels[:, MALE] = np.where(faces.targets[targets, MALE] == 1, 1, np.nan)
     masks &= ~is_decoy[:, None, None]
-    weights = np.full(count, 0.25 * faces.weights.sum() / max(is_sound.sum(), 1))
+    weights = np.full(count, 0.2 * faces.weights.sum() / max(is_sound.sum(), 1))
     pastes = images, faces.landmarks[targets], labels, masks, np.ones(count, bool), weights
     return LabelledFaces(*pastes).select(is_sound)

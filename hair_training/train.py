@@ -1,31 +1,40 @@
 """From labelled faces to a model file."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
 
-from hair_training.faces import read_faces
+import numpy as np
+
+from hair_training.covers import make_covers
+from hair_training.faces import LabelledFaces
 from hair_training.fitting import fit, initial_variables
 from hair_training.masks import fit_probe, with_masks
 from hair_training.pastes import make_pastes
 from hairjax.annotate.hair.model import save_hair_model
-from hairjax.data import Dataset
 from hairjax.files import exclusive
+
+_LOGIT_SHIFTS = np.array([0, 0, 0, 0, 0], np.float32)
 
 
 def train(
-    dataset: Dataset,
-    labels: Path,
+    sets: Sequence[LabelledFaces],
     *,
     resnet: Path,
     dinov2: Path,
-    masks: Path | None,
     out: Path,
     steps: int,
     batch_size: int,
 ) -> None:
     """Write `weights.safetensors` in `out`."""
     variables = initial_variables(resnet)
-    faces = read_faces(dataset, labels, masks)
+    faces = functools.reduce(LabelledFaces.joined, sets)
+    count = len(faces.images)
     with exclusive(out):
-        faces = with_masks(fit_probe(dinov2, faces, batch_size), faces, batch_size)
-        faces = faces.joined(make_pastes(faces, len(dataset), batch_size))
-        save_hair_model(out / "weights.safetensors", fit(variables, faces, steps, batch_size))
+        faces = with_masks(fit_probe(dinov2, faces), faces)
+        faces = faces.joined(make_pastes(faces, count // 2, batch_size))
+        faces = faces.joined(make_covers(faces, count // 4))
+        variables = fit(variables, faces, steps, batch_size)
+        head = variables["params"]["attributes"]
+        head["bias"] = head["bias"] + _LOGIT_SHIFTS
+        save_hair_model(out / "weights.safetensors", variables)

@@ -1,3 +1,7 @@
+import dataclasses
+import lzma
+from pathlib import Path
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -8,7 +12,7 @@ import hairjax
 from hair_training.labels import read_labels
 from hairjax.annotate.hair import load_hair_model
 from hairjax.annotate.hair.model import BUILT_IN, save_hair_model
-from hairjax.data.hair_rule import hair_labels
+from hairjax.data.hair_rule import hair_labels, shows_hair
 from hairjax.errors import HairjaxError
 
 TEST_LABELS = BUILT_IN.parents[3] / "hair_training/lfw_labels/test.csv"
@@ -61,7 +65,55 @@ def test_saving_a_loaded_model_gives_the_same_file(model, tmp_path):
     assert load_hair_model(tmp_path / "copy.safetensors").fingerprint == model.fingerprint
 
 
-def rewritten(changes, version="1"):
+def test_format_1_gives_the_answers_of_the_release_that_wrote_it(tmp_path):
+    # Its kernels repeat a short pattern, so that it packs small.
+    packed = Path(__file__).with_name("format-1") / "weights.safetensors.xz"
+    (tmp_path / "old.safetensors").write_bytes(lzma.decompress(packed.read_bytes()))
+    squares = np.random.RandomState(0).randint(0, 256, (2, 14, 14, 3)).astype(np.uint8)
+    found = load_hair_model(tmp_path / "old.safetensors").predict(squares.repeat(8, 1).repeat(8, 2))
+    expected = [[0.26175, 0.25946], [0.38176, 0.38039], [0.54976, 0.54713], [0.60355, 0.60559]]
+    np.testing.assert_allclose(found[:4], expected, atol=2e-5)
+    np.testing.assert_allclose(found.mask.sum(axis=(1, 2)), [4287, 4059], atol=3)
+
+
+def answering(model, logits):
+    """The model with its attributes fixed, and every pixel's logit far below zero."""
+    parameters = model.variables["params"]
+    fixed = {
+        "attributes": {
+            "kernel": 0 * parameters["attributes"]["kernel"],
+            "bias": np.float32(logits),
+        },
+        "mask": parameters["mask"] | {"bias": parameters["mask"]["bias"] - 40},
+    }
+    return dataclasses.replace(model, variables=model.variables | {"params": parameters | fixed})
+
+
+@pytest.mark.parametrize("hair", [(5, 5, -5), (-5, -5, -5)])
+def test_a_hidden_chin_is_neither_at_any_threshold_and_keeps_its_sex(model, cartoons, hair):
+    found = answering(model, [*hair, 2, 1]).predict(cartoons[:2])
+    assert found.cannot_tell.all() and not found.mask.any()
+    np.testing.assert_allclose(found.male, 0.8808, atol=1e-4)
+    for threshold in (0, 0.5, 0.7, 1):
+        assert hair_labels(*found[:3], threshold).tolist() == ["", ""]
+    assert hair_labels(*answering(model, [*hair, 2, -1]).predict(cartoons[:2])[:3]).all()
+
+
+def test_a_face_that_may_be_labelled_fh_has_a_mask(model, cartoons):
+    bearded, clean = answering(model, [-5, -5, -5, 0, -5]), answering(model, [2, 2, -5, 0, -5])
+    assert bearded.predict(cartoons).mask.any(axis=(1, 2)).all()
+    assert not clean.predict(cartoons).mask.any()
+    found = clean.predict(cartoons, every_mask=True)
+    assert set(hair_labels(*found[:3], 0.9)) == {"FH"} and found.mask.any(axis=(1, 2)).all()
+
+
+def test_hair_shows_where_either_part_is_under_the_threshold():
+    no_beard, no_mustache = [0.7, 0.69, 0.9, np.nan, 0.8], [0.7, 0.9, 0.1, 0.1, 0.95]
+    assert shows_hair(no_beard, no_mustache).tolist() == [False, True, True, False, False]
+    assert shows_hair(no_beard, no_mustache, 0.9).tolist() == [True, True, True, False, True]
+
+
+def rewritten(changes, version="2"):
     tensors = safetensors.numpy.load_file(BUILT_IN) | changes
     return safetensors.numpy.save(tensors, version and {"hairjax_hair_format": version})
 
@@ -72,9 +124,9 @@ def rewritten(changes, version="1"):
         (lambda: b"", "damaged"),
         (lambda: BUILT_IN.read_bytes()[:-10], "damaged"),
         (lambda: rewritten({}, version=None), "not a facial-hair model"),
-        (lambda: rewritten({"params/attributes/bias": np.zeros(5, "f4")}), "damaged"),
-        (lambda: rewritten({"params/attributes/bias": np.full(4, np.nan, "f4")}), "damaged"),
-        (lambda: rewritten({}, version="2"), "upgrade hairjax"),
+        (lambda: rewritten({"params/attributes/bias": np.zeros(6, "f4")}), "damaged"),
+        (lambda: rewritten({"params/attributes/bias": np.full(5, np.nan, "f4")}), "damaged"),
+        (lambda: rewritten({}, version="3"), "upgrade hairjax"),
         (None, "not a file"),
     ],
 )

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import cv2
 import jax
 import numpy as np
@@ -7,14 +9,15 @@ import safetensors.numpy
 
 from hair_training import dinov2
 from hair_training.__main__ import main
+from hair_training.covers import make_covers
 from hair_training.distortions import distort
 from hair_training.faces import read_faces
-from hair_training.labels import NO_BEARD, NO_MUSTACHE, STYLES, TARGETS, read_labels
+from hair_training.labels import HIDDEN, NO_BEARD, NO_MUSTACHE, STYLES, TARGETS, read_labels
 from hair_training.masks import refine
-from hair_training.measure import scores
+from hair_training.measure import measure, measure_masks, scores
 from hair_training.pastes import make_pastes
 from hair_training.seeds import seeds
-from hairjax.annotate.hair import load_hair_model
+from hairjax.annotate.hair import HairPrediction, load_hair_model
 from hairjax.data import open_dataset, write_synthetic
 from hairjax.data.hair_rule import hair_labels
 from hairjax.errors import HairjaxError
@@ -46,7 +49,12 @@ def test_fh37k_labels_leave_hidden_parts_and_unlisted_men_unknown(tmp_path):
     (tmp_path / "labels.csv").write_text(FH37K + "2.jpg,0,0,1,0,1,1,0\r\n1.jpg,0,1,0,1,0,0,0\r\n")
     targets = read_labels(tmp_path / "labels.csv", MANIFEST)[list(TARGETS)]
     nan = np.nan
-    expected = [[0, 0, 1, 1, 1], [nan, 1, nan, 1, nan], [1, 1, 0, 0, 0], [nan, nan, nan, 1, nan]]
+    expected = [
+        [0, 0, 1, 1, 0, 1],
+        [nan, 1, nan, 1, 1, nan],
+        [1, 1, 0, 0, 0, 0],
+        [nan, nan, nan, 1, nan, nan],
+    ]
     np.testing.assert_array_equal(targets, expected)
 
 
@@ -122,15 +130,18 @@ def test_distortions_move_the_mask_with_the_image():
     mask = np.zeros((112, 112), np.float32)
     mask[72:96, 24:52] = 1
     image = np.dstack([60 + 120 * mask] * 3).astype(np.uint8)
-    keys = jax.random.split(jax.random.key(0), 16)
-    images, masks = jax.device_get(jax.jit(jax.vmap(distort, (0, None, None)))(keys, image, mask))
+    random = np.random.default_rng(0)
+    images, masks = map(
+        np.stack, zip(*(distort(random, image, mask) for _ in range(16)), strict=True)
+    )
     assert 0 < (masks[:, 84, 38] > 0.5).sum() < 16  # Some are mirrored.
     for pixels, moved in zip(images.mean(axis=-1), masks, strict=True):
         rim = (cv2.dilate(np.uint8(moved > 0), np.ones((5, 5))) > 0) & (moved == 0)
         assert pixels[moved > 0.9].mean() > 1.3 * pixels[rim].mean()
 
 
-def test_pastes_are_labelled_by_what_they_show(folder):
+def test_pastes_are_labelled_by_what_they_show(folder, monkeypatch):
+    monkeypatch.setattr("hair_training.pastes._DYES", np.array([[0, 0, 200]]))
     dataset = open_dataset(folder)
     faces = read_faces(dataset, folder / "labels.csv")
     images = faces.images.copy()
@@ -149,6 +160,43 @@ def test_pastes_are_labelled_by_what_they_show(folder):
             assert (dyed[seeds(points, *style)[0]].mean() < 0.3) == target[column]
 
 
+def test_covers_are_labelled_by_how_much_of_the_mouth_they_change(folder):
+    dataset = open_dataset(folder)
+    row = np.flatnonzero(dataset.manifest["hair"] == "FH")[:1]
+    face = read_faces(dataset, folder / "labels.csv").select(row)._replace(masks=dataset.masks(row))
+    covers = make_covers(face, 80)
+    x, y = face.landmarks[0, 57].round().astype(int)
+    changes = abs(covers.images.astype(int) - face.images)[:, y - 8 : y + 8, x - 12 : x + 12]
+    changes, hidden = changes.mean(axis=(1, 2, 3)), covers.targets[:, HIDDEN]
+    assert (hidden == 0).sum() >= 4 and changes[hidden == 0].max() < changes[hidden == 1].min()
+    assert np.isnan(covers.targets[hidden == 1, NO_BEARD]).all()
+    assert (covers.targets[hidden == 0, NO_BEARD] == 0).all()
+    assert covers.masks[hidden == 1].mean() < 0.6 * covers.masks[hidden == 0].mean()
+
+
+def test_the_report_counts_cannot_tell_as_a_miss(folder):
+    dataset = open_dataset(folder)
+    bearded = (dataset.manifest["hair"] == "FH").sum()
+
+    def predict(images):
+        return HairPrediction(*np.full((3, len(images)), np.nan), np.ones(len(images)), None)
+
+    report = measure(SimpleNamespace(predict=predict), dataset, folder / "labels.csv")
+    assert f"0.000 (0/{bearded};" in report and "cannot tell" in report and "neither" not in report
+
+
+def test_masks_are_scored_on_large_beards_by_their_overlap(folder):
+    bearded = open_dataset(folder).where(["hair=FH"])
+    areas = bearded.masks(range(len(bearded))).mean(axis=(1, 2))
+
+    def predict(images):
+        return HairPrediction(*np.ones((4, len(images))), np.ones(images.shape[:3], bool))
+
+    report = measure_masks(SimpleNamespace(predict=predict), bearded)
+    assert f"Found CS: 1.000 ({(areas > 0.03).sum()}/" in report
+    assert float(report.split()[-1]) == pytest.approx(areas[areas > 0.03].mean(), abs=0.01)
+
+
 def test_scores_count_a_face_that_is_neither_against_precision():
     result = scores(pd.Series(["CS", "CS", "", "FH"]), pd.Series(["CS", "", "CS", "FH"]))
     assert result["CS precision"] == result["CS recall"] == "0.500 (1/2; 0.09 to 0.91)"
@@ -160,7 +208,7 @@ def test_training_writes_a_model_that_loads_and_measures(
 ):
     data = [f"--data={folder}", f"--labels={folder / 'labels.csv'}"]
     starts = [f"--dinov2={tiny_dinov2}", f"--resnet={random_resnet}"]
-    main(["train", *data, *starts, "--steps=2", "--batch-size=2", f"--out={tmp_path}"])
+    main(["train", *data, *data, *starts, "--steps=2", "--batch-size=2", f"--out={tmp_path}"])
     trained = load_hair_model(tmp_path / "weights.safetensors").variables["params"]
     start = safetensors.numpy.load_file(random_resnet)
 
@@ -184,3 +232,9 @@ def test_a_wrong_checkpoint_is_one_line(folder, random_resnet, tmp_path, capsys,
     with pytest.raises(SystemExit, match="2"):
         main(["train", *data, "--dinov2=none", f"--resnet={random_resnet}", f"{flag}={labels}"])
     assert f"labels.csv is not a {name} checkpoint" in capsys.readouterr().err
+
+
+def test_each_dataset_needs_its_labels(folder, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["measure", f"--data={folder}", f"--data={folder}", "--labels=labels.csv"])
+    assert "once for each --data" in capsys.readouterr().err

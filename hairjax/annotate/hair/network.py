@@ -10,11 +10,12 @@ from jaxtyping import Array, Float
 from hairjax.crops import CROP
 from hairjax.models.layers import BatchNorm, Conv
 
-ATTRIBUTES = ("no_beard", "no_mustache", "shadow", "male")
+ATTRIBUTES = ("no_beard", "no_mustache", "shadow", "male", "hidden")
+"""`hidden` is a chin that is covered, turned away or too blurred or dark to read."""
 
 
 class Outputs(NamedTuple):
-    attribute_logits: Float[Array, "n 4"]
+    attribute_logits: Float[Array, "n 5"]
     mask_logits: Float[Array, "n 112 112"]
 
 
