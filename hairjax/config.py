@@ -12,7 +12,7 @@ from hairjax.errors import HairjaxError
 from hairjax.pixels import Pixels
 
 Region = Literal["donor", "own", "mustache", "mustache_beard"]
-Fill = Literal["donor", "noise"]
+Fill = Literal["donor", "blended", "noise"]
 
 PATH_FIELDS = ("data.path", "augment.donor_path", "model.init", "eval.path")
 DEFAULT_TEST_SETS = ("data/morph", "data/lfw")
@@ -128,7 +128,7 @@ class Augment(_Section):
     region: Region = "mustache_beard"
     """A donor's warped mask, the image's own mask, or an area bounded by landmarks."""
     fill: Fill = "noise"
-    """The donor's warped pixels, or random ones."""
+    """The donor's warped pixels; his hair alone, over the face's own skin; or random pixels."""
     population: Literal["male", "all"] = "all"
     donor_path: str | None = None
     """A dataset with masks and landmarks. None takes donors from `data.path`."""
@@ -148,11 +148,11 @@ class Augment(_Section):
 
     @property
     def needs_donors(self) -> bool:
-        return self.probability > 0 and "donor" in (self.region, self.fill)
+        return self.probability > 0 and (self.region == "donor" or self.fill != "noise")
 
     @property
     def needs_landmarks(self) -> bool:
-        return self.probability > 0 and (self.region != "own" or self.fill == "donor")
+        return self.probability > 0 and (self.region != "own" or self.fill != "noise")
 
     @property
     def needs_masks(self) -> bool:
@@ -191,6 +191,10 @@ class Validation(_Section):
     """The rows for d′. A manifest that has no validation split gives its test split."""
     where: tuple[str, ...] = ()
     """Further COLUMN=VALUE conditions on those rows."""
+    all_men: bool = False
+    """As `eval.all_men`, of these sets."""
+    insist: tuple[Literal["trained", "alignment", "copies"], ...] = ()
+    """As `eval.insist`."""
     every: int | None = _within(1, default=None)
     """Steps between validations. None is a tenth of the run, and at most 5,000."""
 
@@ -212,7 +216,7 @@ class Run(_Section):
     coordinator: str | None = None
     """ADDRESS:PORT of the first of them. Slurm and Open MPI 4 supply it."""
     assume_aligned: bool = False
-    """Train on images, donors and validation sets that do not look like aligned faces."""
+    """Train on images and donors that do not look like aligned faces."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Everything about devices, hosts and the pmap axis."""
+"""Everything about devices and the pmap axis."""
 
 import functools
 import logging
@@ -10,10 +10,9 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
 from jaxtyping import Array, Float, Int
 
-from hairjax.config import Run
+from hairjax import compilation_cache
 from hairjax.errors import HairjaxError
 from hairjax.files import cache_folder
 
@@ -27,7 +26,8 @@ logger = logging.getLogger(__name__)
 def setup() -> None:
     """Keep compiled programs between processes, and point out an NVIDIA GPU that JAX cannot use."""
     if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        compilation_cache.tidy(folder := cache_folder() / "compiled")
+        jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     chose_cpu = jax.config.values["jax_platforms"] or os.environ.get("CUDA_VISIBLE_DEVICES") in (
         "",
@@ -40,34 +40,8 @@ def setup() -> None:
         )
 
 
-def join_hosts(run: Run) -> None:
-    """Connect the processes that share a run. It must come before any other use of JAX."""
-    if run.hosts == 1 or jax.distributed.is_initialized():
-        return
-    try:
-        jax.distributed.initialize(
-            run.coordinator, run.hosts, run.host_index, coordinator_bind_address=run.coordinator
-        )
-    except ValueError as error:
-        raise HairjaxError(
-            f"cannot join {run.hosts} hosts ({error}): set run.coordinator and run.host_index"
-        ) from None
-
-
-def largest_of_hosts(number: int) -> int:
-    """The largest number that any host passes. With several hosts, it waits for them all."""
-    if jax.process_count() == 1:
-        return number
-    return int(multihost_utils.process_allgather(np.int32(number)).max())
-
-
 def is_cpu() -> bool:
     return jax.default_backend() == "cpu"
-
-
-def is_main_process() -> bool:
-    """Whether this process is the one, of those that share a run, that writes its files."""
-    return jax.process_index() == 0
 
 
 def describe() -> str:

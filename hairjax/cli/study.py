@@ -35,7 +35,7 @@ def main(argv: list[str]) -> None:
     plan = workflow.plan_study(study, changes, paths)
     if arguments.dry_run:
         print(plan_summary(workflow.write_plan(plan, workdir)))
-        print(f"The plan is in {workdir / 'plan.csv'}")
+        print(f"The plan is in {workflow.plan_path(plan, workdir)}")
         return
     if arguments.slurm is not None and (job := workflow.submit_study(plan, workdir, options)):
         print(f"Queued as Slurm job {job}. Its last run will write {workdir / REPORT}")

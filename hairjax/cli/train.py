@@ -36,4 +36,4 @@ def main(argv: list[str]) -> None:
     result = train(config, arguments.workdir or Path("runs") / path.stem)
     if result.audit is not None:
         print(result.audit.summary())
-    print(f"The run is in {result.workdir}")
+    print(f"The run is in {result.workdir}, with its curves in report.html")

@@ -82,6 +82,11 @@ def read_record(folder: Path) -> Record:
         raise files.damaged(folder / RECORD, "restore it") from None
 
 
+def read_inputs(folder: Path) -> dict[str, Any]:
+    """The fingerprints of what the run in `folder` reads, if there is one."""
+    return read_record(folder).inputs if is_run(folder) else {}
+
+
 def refuse_other_run(folder: Path, record: Record) -> None:
     """Pass only if `folder` holds this very run, or nothing that the run would replace."""
     written: tuple[str, ...] = WEIGHTS, CHECKPOINTS, METRICS, TENSORBOARD, PREVIEW, EVALUATION

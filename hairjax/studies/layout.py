@@ -3,12 +3,12 @@
 import dataclasses
 import re
 from collections.abc import Sequence
-from typing import Literal
 
 import typeguard
 
 from hairjax.config import PATH_FIELDS, Config, flatten
 from hairjax.errors import HairjaxError
+from hairjax.pixels import Color, Pixels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Row:
         images: the expected size of the training set, for a dry run to count.
         checkpoint: a run folder or published model to audit. Of `config`, only `eval` is used.
         color: the channel order of `checkpoint`, where its file does not tell.
+        pixels: likewise, its range of pixels.
     """
 
     label: str
@@ -31,7 +32,8 @@ class Row:
     x: float | None = None
     images: int | None = None
     checkpoint: str | None = None
-    color: Literal["rgb", "bgr"] | None = None
+    color: Color | None = None
+    pixels: Pixels | None = None
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):

@@ -31,6 +31,7 @@ class PlannedRun:
     images: int | None
     checkpoint: str | None = None
     color: Any = None
+    pixels: Any = None
 
     @property
     def images_seen(self) -> int | None:
@@ -135,13 +136,14 @@ def _plan_run(
         name, recipe_name = run_name(config), run_name(dataclasses.replace(config, seed=0))
     else:
         identity = {"checkpoint": row.checkpoint, "color": row.color}
+        identity |= {"pixels": row.pixels} if row.pixels else {}
         name = recipe_name = hashed_name([PurePath(row.checkpoint).stem], identity)
     values = flatten(config := canonical(config))
     moved = {field: paths[values[field]] for field in PATH_FIELDS if values[field] in paths}
     checkpoint = row.checkpoint and paths.get(row.checkpoint, row.checkpoint)
     images = expected_images(row, config)
     return PlannedRun(
-        name, recipe_name, config.override(moved | moves), images, checkpoint, row.color
+        name, recipe_name, config.override(moved | moves), images, checkpoint, row.color, row.pixels
     )
 
 

@@ -11,6 +11,13 @@ from hairjax.notes import log_to_stderr
 from hairjax.studies.task import Task
 
 DEFAULTS = {"time": "1440", "gpus-per-node": "1", "cpus-per-task": "8", "mem": "32G"}
+_ALTERNATIVES = {
+    "mem": ("mem-per-cpu", "mem-per-gpu"),
+    "cpus-per-task": ("cpus-per-gpu",),
+    "gpus-per-node": ("gpus", "gpus-per-task", "gpus-per-socket"),
+}
+"""Slurm refuses a default together with any of these, or adds the two up."""
+_LONG_NAMES = {"A": "account", "c": "cpus-per-task", "G": "gpus", "p": "partition", "t": "time"}
 MAX_TIMEOUTS = 20
 """How often a job is queued again after reaching its time limit. Pre-emptions do not count."""
 
@@ -28,19 +35,28 @@ class _Job(submitit.helpers.Checkpointable):
 
 def make_executor(workdir: Path, options: Mapping[str, str]) -> submitit.SlurmExecutor:
     """`options` are those of sbatch. An empty value drops a default."""
-    given = DEFAULTS | {
-        name.lstrip("-").replace("_", "-"): value for name, value in options.items()
-    }
+    given = {name.lstrip("-").replace("_", "-"): value for name, value in options.items()}
+    given = {_LONG_NAMES.get(name, name): value for name, value in given.items()}
+    for name, value in DEFAULTS.items():
+        is_replaced = any(given.get(other) for other in _ALTERNATIVES.get(name, ()))
+        if not is_replaced and (name != "gpus-per-node" or "gpu" not in given.get("gres", "")):
+            given.setdefault(name, value)
     numbers = {"time": given.pop("time"), "array_parallelism": given.pop("max-jobs", "256")}
     if not all(value.isdecimal() and int(value) > 0 for value in numbers.values()):
         raise HairjaxError("--slurm: time (in minutes) and max-jobs must be whole numbers above 0")
     if not shutil.which("sbatch") or not shutil.which("srun"):
         raise HairjaxError("--slurm needs sbatch and srun: launch from a login node, or drop it")
-    executor = submitit.SlurmExecutor(workdir.resolve() / "slurm", max_num_timeout=MAX_TIMEOUTS)
+    if {"%", "\\"} & set(str(logs := workdir.resolve() / "slurm")):
+        raise HairjaxError(
+            f"Slurm would read the % or \\ in {logs.parent} as a pattern: choose another --workdir"
+        )
+    executor = submitit.SlurmExecutor(logs, max_num_timeout=MAX_TIMEOUTS)
+    cores = given.get("cpus-per-task")
     executor.update_parameters(
         job_name="hairjax",
         ntasks_per_node=1,
         stderr_to_stdout=True,
+        srun_args=[f"--cpus-per-task={cores}"] if cores else [],  # Slurm 22.05 does not pass it on.
         additional_parameters={"requeue": True, **{k: v for k, v in given.items() if v}},
         **{name: int(value) for name, value in numbers.items()},
     )

@@ -1,11 +1,13 @@
 """A study's folder: who works on a run, and how the run ended."""
 
 import contextlib
+import csv
 import dataclasses
 import hashlib
+import itertools
+import logging
 import math
-import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -16,10 +18,14 @@ from hairjax.errors import HairjaxError
 from hairjax.runs import folder as runs
 from hairjax.scoring import Estimate
 
+logger = logging.getLogger(__name__)
+
 FORMAT_VERSION = 2
 RECORD = "study.json"
 TEST_SET = "test set"
-_REPLACED = ("plan.csv", "report.html", "tables", "figures")
+PLAN = "plan.csv"
+REPORT = "report.html"
+_REPLACED = ("tables", "figures", REPORT, PLAN)
 
 Status = Literal["finished", "failed", "trained", "started", "waiting"]
 CellName = tuple[str, str]
@@ -33,6 +39,34 @@ def open_workdir(workdir: Path) -> None:
         files.read_record(workdir / RECORD, FORMAT_VERSION)
     else:
         files.write_record(workdir / RECORD, FORMAT_VERSION, {})
+
+
+def planned_runs(workdir: Path) -> set[str]:
+    if not (workdir / PLAN).exists():
+        return set()
+    with (workdir / PLAN).open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return {row.get("run") or "" for row in csv.DictReader(file)}
+
+
+def holds_other_results(workdir: Path, names: Collection[str]) -> bool:
+    """Whether the report in `workdir` stands on a finished run that is not among `names`."""
+    others = planned_runs(workdir) - {*names} if (workdir / REPORT).exists() else ()
+    return any(Slot(workdir, name).status == "finished" for name in others)
+
+
+def set_report_aside(workdir: Path) -> None:
+    """Keep the report, plan, tables and figures under other names, with their links whole."""
+    if not (workdir / REPORT).exists():
+        return
+    tag = hashlib.sha256((workdir / REPORT).read_bytes()).hexdigest()[:10]
+    for path in (workdir / name for name in _REPLACED if (workdir / name).exists()):
+        path.rename(unused_path(path.with_stem(f"{path.stem}-{tag}")))
+    logger.warning(f"The earlier report is kept as {workdir}/report-{tag}.html, with its tables.")
+
+
+def unused_path(path: Path) -> Path:
+    numbered = (path.with_stem(f"{path.stem}-{number}") for number in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not each.exists())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,8 +157,7 @@ class Slot:
         audit = self.folder / runs.EVALUATION
         kept = audit.with_name(f"{audit.name}-{hashlib.sha256(test_set.encode()).hexdigest()[:10]}")
         if audit.exists():
-            shutil.rmtree(kept, ignore_errors=True)  # It is of this very model and test set.
-            audit.rename(kept)
+            audit.rename(unused_path(kept))
 
     def failure(self) -> str:
         """Why the run failed, in one line; empty if it did not."""

@@ -9,24 +9,29 @@ from pathlib import Path
 from hairjax.audit.evaluation import Evaluation
 from hairjax.errors import HairjaxError
 from hairjax.runs import folder as runs
+from hairjax.runs.seen import Seen
 from hairjax.scoring.labels import ALL
 from hairjax.studies.plan import PlannedRun
 from hairjax.studies.store import TEST_SET, Outcome, Slot
 
 logger = logging.getLogger(__name__)
 
-Perform = Callable[[PlannedRun, Path], Evaluation | None]
+Perform = Callable[[PlannedRun, Path, Seen], Evaluation | None]
 """Trains a run in a folder if it needs training, and audits it if there is a test set."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Task:
-    """A run whose data has been checked. `inputs` holds the fingerprint of each thing it reads."""
+    """A run whose data has been checked.
+
+    `inputs` holds the fingerprint of each thing it reads, and its audit leaves out the `seen`.
+    """
 
     slot: Slot
     run: PlannedRun
     inputs: dict[str, str]
     perform: Perform
+    seen: Seen
 
     @property
     def is_pending(self) -> bool:
@@ -37,6 +42,11 @@ class Task:
     def is_taken(self) -> bool:
         with self.slot.claim() as is_held:
             return not is_held
+
+    @property
+    def has_other_test_set(self) -> bool:
+        audited_on = (outcome := self.slot.outcome()) and outcome.inputs[TEST_SET]
+        return bool(audited_on) and audited_on != self.inputs.get(TEST_SET, audited_on)
 
     def refuse_other_data(self) -> None:
         """A finished run is skipped, so nothing else would notice that its data has changed."""
@@ -59,9 +69,8 @@ class Task:
         with self.slot.claim() as is_held:
             if not is_held:
                 return
-            audited_on = outcome and outcome.inputs[TEST_SET]
-            if audited_on and audited_on != self.inputs.get(TEST_SET, audited_on):
-                self.slot.set_audit_aside(audited_on)
+            if outcome and self.has_other_test_set:
+                self.slot.set_audit_aside(outcome.inputs[TEST_SET])
             self.slot.reopen()
 
     def attempt(self, heading: str = "") -> None:
@@ -71,7 +80,7 @@ class Task:
                 return
             logger.info(f"\n{heading}{self.run.name}")
             try:
-                if (audit := self.perform(self.run, self.slot.folder)) is not None:
+                if (audit := self.perform(self.run, self.slot.folder, self.seen)) is not None:
                     self.slot.finish(self._outcome(audit), audit.estimates)
                 if self.is_pending:
                     raise HairjaxError("its test set has gone since the launch: restore it")

@@ -10,9 +10,7 @@ import logging
 import multiprocessing
 import multiprocessing.connection
 import os
-import shutil
 import signal
-import subprocess
 import sys
 import threading
 import time
@@ -22,6 +20,7 @@ from typing import Any, Protocol
 import cloudpickle
 
 from hairjax.errors import HairjaxError
+from hairjax.hosts import visible_gpus
 from hairjax.notes import log_to_stderr
 
 logger = logging.getLogger(__name__)
@@ -52,17 +51,6 @@ def run_locally(tasks: Sequence[Work]) -> None:
                     time.sleep(0.5)
                 continue
             _supervise(pending, gpus[: len(pending)] if len(gpus) > 1 else [None])
-
-
-def visible_gpus() -> list[str]:
-    """The NVIDIA cards that this process may use. Asking JAX would take memory on all of them."""
-    if (listed := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return [name.strip() for name in listed.split(",") if name.strip()]
-    if not shutil.which("nvidia-smi"):
-        return []
-    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-    answer = subprocess.run(query, capture_output=True, text=True, check=False)
-    return answer.stdout.split() if answer.returncode == 0 else []
 
 
 @dataclasses.dataclass(frozen=True)

@@ -122,12 +122,11 @@ def choose_donors(candidates: Dataset, config: Augment, test_subjects: pd.Series
         )
     # Unlike Generator's, RandomState's stream is the same in every release of NumPy.
     drawn = np.random.RandomState(config.donor_seed).permutation(positions)[: config.donor_count]
-    logger.info(f"Donors: {len(drawn):,} faces from {candidates.source}")
     return candidates.select(np.sort(drawn))
 
 
-def read_donors(pool: Dataset) -> augment.Donors:
+def read_donors(pool: Dataset, blended: bool = False) -> augment.Donors:
     everyone = np.arange(len(pool))
     return augment.make_donors(
-        pool.images(everyone), pool.landmarks(everyone), pool.masks(everyone)
+        pool.images(everyone), pool.landmarks(everyone), pool.masks(everyone), blended
     )

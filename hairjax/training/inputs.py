@@ -1,20 +1,18 @@
 """Opening and checking all that a training run reads, before anything is written or compiled."""
 
+import contextlib
 import logging
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import pandas as pd
-
-from hairjax import files
-from hairjax.audit import folder as audits
-from hairjax.config import DEFAULT_TEST_SETS, Config, Data, Eval
+from hairjax.config import DEFAULT_TEST_SETS, Config, Data, Eval, Validation
 from hairjax.data import Dataset, open_dataset
+from hairjax.data.alignment_check import require_aligned
 from hairjax.data.designs import apply_design
 from hairjax.errors import HairjaxError
 from hairjax.inference.loading import fingerprint, load_weights
 from hairjax.inference.published.weights import Weights
-from hairjax.training.examples import choose_donors
 
 logger = logging.getLogger(__name__)
 
@@ -23,23 +21,58 @@ HASHED_IMAGES = 20_000
 """How many training images count by their bytes in a run's identity. The rest count by size."""
 
 
-def fingerprints(dataset: Dataset, pool: Dataset | None, start: Weights | None) -> dict[str, Any]:
-    """What a run reads, known by its contents so that it may move."""
+class Rows(NamedTuple):
+    """A dataset as it was opened, the conditions of a config, and the rows that meet them."""
+
+    whole: Dataset
+    where: tuple[str, ...]
+    chosen: Dataset
+
+
+def fingerprints(
+    config: Config,
+    dataset: Dataset,
+    donors: Dataset | None,
+    start: Weights | None,
+    stored: Mapping[str, Any],
+) -> dict[str, Any]:
+    """What a run reads, known by its contents so that it may move, and by no unused column.
+
+    An input that `stored` knows by an earlier kind of fingerprint keeps that one.
+    """
+
+    def of(name: str, rows: Dataset, *scope: Any) -> str:
+        is_known = stored.get(name) and rows.has_fingerprint(stored[name], *scope)
+        return stored[name] if is_known else rows.fingerprint(*scope)
+
+    columns = ["subject"]
+    if config.design.kind != "none":
+        columns += ["sex", "hair"]
+    elif any(view.probability and view.population == "male" for view in config.views):
+        columns += ["sex"]
     return {
-        "dataset": dataset.fingerprint(HASHED_IMAGES),
-        "donor pool": pool and pool.fingerprint(),
+        "dataset": of("dataset", dataset, HASHED_IMAGES, columns),
+        "donor pool": donors and of("donor pool", donors, None, ()),
         "starting model": start and fingerprint(start.variables),
     }
 
 
 def open_start(config: Config) -> Weights | None:
     model, backbone = config.model, config.code.backbone
-    return load_weights(model.init, model.init_color, backbone) if model.init else None
+    if not model.init:
+        return None
+    return load_weights(model.init, model.init_color, backbone, pixels=model.init_pixels)
 
 
 def open_source(config: Data) -> Dataset:
     """The rows that training may use, before a design narrows them."""
-    return _open("data.path", config.path, config)
+    return choose_rows(open_path("data.path", config.path), config).chosen
+
+
+def refuse_unaligned(config: Config, *datasets: Dataset | None) -> None:
+    for dataset in datasets:
+        if dataset is not None and not config.run.assume_aligned:
+            require_aligned(dataset, "--run.assume_aligned True")
 
 
 def choose_training_set(config: Config, source: Dataset) -> Dataset:
@@ -54,7 +87,7 @@ def choose_training_set(config: Config, source: Dataset) -> Dataset:
     return dataset
 
 
-def open_test_set(config: Eval) -> Dataset | None:
+def open_test_set(config: Eval) -> Rows | None:
     if config.path is None:
         return None
     if config.path in DEFAULT_TEST_SETS and not Path(config.path).exists():
@@ -63,57 +96,39 @@ def open_test_set(config: Eval) -> Dataset | None:
             "--eval.path, now or in a second run of the same command."
         )
         return None
-    return _open("eval.path", config.path, config)
+    return choose_rows(open_path("eval.path", config.path), config)
 
 
-def open_donors(config: Config, source: Dataset, test_set: Dataset | None) -> Dataset | None:
-    """The donor pool, if the augmentation needs one. A design does not narrow it."""
-    settings = config.augment
-    if not any(view.needs_donors for view in config.views):
-        return None
-    if settings.donor_path is not None:
-        source = _open("augment.donor_path", settings.donor_path, Data(split=config.data.split))
-    test_subjects = pd.Series([], dtype=str) if test_set is None else test_set.manifest["subject"]
-    return choose_donors(source, settings, test_subjects)
-
-
-def refuse_other_evaluation(out: Path, test_set: Dataset, config: Eval) -> None:
-    """Pass unless `out` holds results that evaluating this way would not give again."""
-    if not (out / audits.RECORD).exists():
-        return
-    audit = files.read_record(out / audits.RECORD, audits.FORMAT_VERSION)
-    if not audit["finished"]:
-        return
-    differences = {
-        "test set": audit["data"]["fingerprint"] != test_set.fingerprint(),
-        "eval.flip": audit["settings"]["flip"] != config.flip,
-        "eval.dprime_only": config.dprime_only and not audit["settings"]["dprime_only"],
-    }
-    for name, differs in differences.items():
-        if differs:
-            raise HairjaxError(
-                f"{out} holds results for a different {name}: delete that folder, or run "
-                f"`hairjax evaluate --model {out.parent}` with an --out of its own"
-            )
-
-
-def _open(field: str, path: str, rows: Data | Eval) -> Dataset:
+def open_path(field: str, path: str) -> Dataset:
     try:
-        dataset = open_dataset(path)
+        return open_dataset(path)
     except HairjaxError as error:
         raise HairjaxError(f"--{field}: {error}", "bad_dataset", field=field, cause=error) from None
-    if rows.split is not None and "split" in dataset.manifest:
-        splits = dataset.manifest["split"]
-        is_kept = (splits.str.lower() == rows.split.lower()).to_numpy(bool)
-        if is_kept.any():
-            logger.info(
-                f"{path}: {is_kept.sum():,} of {len(dataset):,} images are split={rows.split}"
-            )
-            dataset = dataset.select(is_kept)
-        elif (splits != "").any():
-            option = "eval.split" if isinstance(rows, Eval) else "data.split"
+
+
+def choose_rows(whole: Dataset, rows: Data | Eval | Validation) -> Rows:
+    of_split: tuple[str, ...] = ()
+    if rows.split is not None and "split" in whole.manifest:
+        splits = sorted(whole.manifest["split"].unique())
+        of_split = tuple(f"split={name}" for name in splits if name.lower() == rows.split.lower())
+        if not of_split and any(splits):
             raise HairjaxError(
-                f"{path} has no image of split {rows.split!r}: set --{option} to one of "
-                f"{sorted(splits.unique())[:8]}, or to None for all images"
+                f"{whole.source} has no image of split {rows.split!r}: set "
+                f"--{type(rows).__name__.lower()}.split to one of {splits[:8]}, or to None for all "
+                "images"
             )
-    return dataset.where(rows.where)
+    dataset = whole.where(of_split)
+    if of_split:
+        logger.info(f"{whole.source}: {len(dataset):,} of {len(whole):,} images are {of_split[0]}")
+    return Rows(whole, of_split + rows.where, dataset.where(rows.where))
+
+
+@contextlib.contextmanager
+def flags_of(section: str) -> Iterator[None]:
+    """Have an audit's refusal name the config's fields, and not the flags of `evaluate`."""
+    try:
+        yield
+    except HairjaxError as error:
+        message = str(error).replace("--insist", f"--{section}.insist")
+        message = message.replace("--all-men", f"--{section}.all_men True")
+        raise HairjaxError(message, error.kind, **error.fields) from None

@@ -1,13 +1,15 @@
 """Stepping, saving, and stopping safely."""
 
 import logging
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from hairjax import devices
+from hairjax import devices, hosts
 from hairjax.errors import HairjaxError
 from hairjax.runs.checkpoints import Checkpoints
 from hairjax.signals import HeldSignals
@@ -20,6 +22,18 @@ logger = logging.getLogger(__name__)
 
 STEPS_BETWEEN_POLLS = 20
 """How often several hosts ask each other whether any was told to stop."""
+SECONDS_BETWEEN_REPORTS = 60
+
+
+class Plan(NamedTuple):
+    """The `steps` to take, of `total`, and what is done between them."""
+
+    steps: range
+    total: int
+    checkpoint_every: int
+    validate_every: int
+    validate: Callable[[State], dict[str, float]] | None
+    write_report: Callable[[], None]
 
 
 def fit(
@@ -27,24 +41,36 @@ def fit(
     hyper: Hyperparameters,
     state: State,
     batches: Iterable[Batch],
-    steps: range,
-    checkpoint_every: int,
+    plan: Plan,
     checkpoints: Checkpoints,
     log: MetricsLog,
 ) -> State:
-    """Take `steps`, saving at intervals, at the end, and before a stop signal takes effect."""
+    """Take the steps, saving at intervals, at the end, and before a stop signal takes effect."""
     step = compiled_step(network)
     state, hyper = state.placed(), devices.replicate(hyper)
     poll_every = 1 if jax.process_count() == 1 else STEPS_BETWEEN_POLLS
+    steps, reported_at = plan.steps, time.monotonic()
     try:
         with HeldSignals() as held:
             for done, batch in enumerate(batches, steps.start + 1):
                 state, metrics = step(state, hyper, batch)
-                log.add(metrics)
-                stop_signal = done % poll_every == 0 and devices.largest_of_hosts(held.number)
-                if stop_signal or done % checkpoint_every == 0 or done == steps.stop:
+                if plan.validate and (done % plan.validate_every == 0 or done == plan.total):
+                    jax.block_until_ready(metrics)
+                    with log.paused():
+                        metrics |= plan.validate(state)
+                    log.add(metrics)
+                    log.flush()
+                else:
+                    log.add(metrics)
+                stop_signal = done % poll_every == 0 and hosts.largest(held.number)
+                if stop_signal or done % plan.checkpoint_every == 0 or done == steps.stop:
                     log.flush()
                     checkpoints.save(done, _finite_copy(state, done).stored(network.split))
+                    is_due = time.monotonic() - reported_at > SECONDS_BETWEEN_REPORTS
+                    if is_due and hosts.is_main() and not stop_signal:
+                        with log.paused():
+                            plan.write_report()
+                        reported_at = time.monotonic()
                 if stop_signal:
                     checkpoints.wait()
                     logger.info(f"\nSaved at step {done:,}. Run the same command to resume.")
@@ -74,8 +100,6 @@ def _finite_copy(state: State, step: int) -> State:
     state = jax.tree.map(np.array, state) if devices.is_cpu() else jax.device_get(state)
     is_finite = all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state))
     pieces = [piece.data for shard in jax.tree.leaves(shards) for piece in shard.addressable_shards]
-    if devices.largest_of_hosts(
-        not (is_finite and all(jnp.isfinite(piece).all() for piece in pieces))
-    ):
+    if hosts.largest(not (is_finite and all(jnp.isfinite(piece).all() for piece in pieces))):
         raise DivergedError(f"the weights turned NaN or infinite at step {step}")
     return state._replace(shards=shards)

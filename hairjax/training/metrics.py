@@ -5,6 +5,7 @@ import contextlib
 import csv
 import io
 import itertools
+import logging
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,9 +17,11 @@ from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.proto.summary_pb2 import Summary
 from tqdm import tqdm
 
-from hairjax import devices, files
+from hairjax import devices, files, hosts
 from hairjax.runs import folder as runs
 from hairjax.training.step import KINDS, Metrics
+
+logger = logging.getLogger(__name__)
 
 FIRST_COLUMNS = ("step", "epoch", "loss", "norm", "learning_rate", "eligible", "augmented")
 SECONDS_BETWEEN_READS = 2.0
@@ -40,7 +43,7 @@ class MetricsLog:
         # Unbounded, the host would queue minutes of CPU work that a stop must then wait for.
         self._lead = 1 if devices.is_cpu() else 4
         self._counts = np.zeros(2)
-        is_main = devices.is_main_process()
+        is_main = hosts.is_main()
         self._bar = tqdm(
             desc="Training", initial=steps.start, total=total, unit="step", disable=not is_main
         )
@@ -106,6 +109,9 @@ class MetricsLog:
         if self._path:
             self._write(self._path, table)
 
+        if figures := [f"{n} {x[-1]:.4g}" for n, x in table.items() if _is_shown(n, x[-1])]:
+            self._bar.clear()
+            logger.info(f"Step {self._step:,}: {', '.join(figures)}")
         summary = (
             f"loss {table['loss'].mean():.3f}, lr {table['learning_rate'][-1]:.3g}, "
             f"{speed:,.0f} images/s"
@@ -140,6 +146,10 @@ class MetricsLog:
         event = Event(wall_time=time.time(), step=self._step, summary=Summary(value=means))
         self._board.write_event(event)
         self._board.flush()
+
+
+def _is_shown(name: str, value: float) -> bool:
+    return name.startswith(("accuracy/", "dprime/")) and not np.isnan(value)
 
 
 def _cut_back(path: Path, step: int) -> list[str]:

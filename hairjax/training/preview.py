@@ -28,7 +28,8 @@ def save_preview(
     keys = jax.random.split(jax.random.key(0), len(batch.labels))
     rows: list[tuple[str, Any]] = [("original", batch.faces.images)]
     if donors is not None:
-        rows.append(("donor", augment.donor_images(keys, donors)))
+        poses = None if donors.layers is None else batch.faces.landmarks
+        rows.append(("donor", augment.donor_images(keys, donors, poses)))
     for view, eligible, name in zip(config.views, batch.eligible.T, _VIEWS, strict=False):
         faces = batch.faces
         if view.probability > 0:

@@ -17,16 +17,22 @@ from hairjax.studies import Study
 from hairjax.studies.findings import Findings, gather_findings
 from hairjax.studies.plan import Plan, PlannedRun, plan_study
 from hairjax.studies.report.writing import write_study_report
-from hairjax.studies.store import Slot, open_workdir
+from hairjax.studies.store import (
+    PLAN,
+    Slot,
+    holds_other_results,
+    open_workdir,
+    planned_runs,
+    set_report_aside,
+)
 from hairjax.studies.workers import run_locally
 
 if TYPE_CHECKING:
     from hairjax.audit import Evaluation
+    from hairjax.runs.seen import Seen
     from hairjax.studies.task import Task
 
 logger = logging.getLogger(__name__)
-
-PLAN = "plan.csv"
 
 
 def study(
@@ -40,11 +46,16 @@ def study(
 
 
 def write_plan(plan: Plan, workdir: str | Path) -> pd.DataFrame:
-    """The dry run: write `plan.csv`, reading no data."""
+    """The dry run: write the plan to `plan_path`, reading no data."""
     open_workdir(Path(workdir))
     table = plan.table()
-    write_table(table, Path(workdir) / PLAN)
+    write_table(table, plan_path(plan, Path(workdir)))
     return table
+
+
+def plan_path(plan: Plan, workdir: Path) -> Path:
+    """`plan.csv`, unless that belongs to a report on other runs."""
+    return workdir / ("plan-dry-run.csv" if holds_other_results(workdir, plan.runs) else PLAN)
 
 
 def run_study(plan: Plan, workdir: str | Path) -> Findings:
@@ -80,6 +91,10 @@ def report_study(plan: Plan, workdir: str | Path) -> Findings:
     # Reading under the lock keeps one launch from replacing another's report with an older view.
     with filelock.FileLock(workdir / ".report.lock"):
         findings = gather_findings(plan, workdir)
+        if holds_other_results(workdir, plan.runs):
+            set_report_aside(workdir)
+        if planned_runs(workdir) != {*plan.runs}:
+            write_plan(plan, workdir)
         write_study_report(findings, workdir)
     return findings
 
@@ -92,6 +107,9 @@ def _launch(plan: Plan, workdir: Path) -> tuple[Plan, list["Task"]]:
     tasks = prepare_tasks(plan, workdir, perform)
     for task in tasks:
         task.refuse_other_data()
+    if holds_other_results(workdir, plan.runs) or any(task.has_other_test_set for task in tasks):
+        with filelock.FileLock(workdir / ".report.lock"):
+            set_report_aside(workdir)
     for task in tasks:
         task.slot.results.mkdir(parents=True, exist_ok=True)
         task.reopen()
@@ -105,16 +123,17 @@ def _launch(plan: Plan, workdir: Path) -> tuple[Plan, list["Task"]]:
     return plan, tasks
 
 
-def perform(run: PlannedRun, folder: Path) -> "Evaluation | None":
-    """Train one run, unless it is a checkpoint, and audit it."""
+def perform(run: PlannedRun, folder: Path, seen: "Seen") -> "Evaluation | None":
+    """Train one run, unless it is a checkpoint, and audit it without the people `seen`."""
     from hairjax.inference import load_model
     from hairjax.training.inputs import open_test_set
-    from hairjax.workflows.train import audit_run, train
+    from hairjax.workflows.train import audit_run, train_run
 
     if run.checkpoint is None:
-        return train(run.config, folder).audit
-    test_set, model = open_test_set(run.config.eval), load_model(run.checkpoint, run.color)
-    return None if test_set is None else audit_run(model, test_set, run.config.eval, folder)
+        return train_run(run.config, folder, seen).audit
+    test_set = open_test_set(run.config.eval)
+    model = load_model(run.checkpoint, run.color, pixels=run.pixels)
+    return None if test_set is None else audit_run(model, test_set, run.config.eval, folder, seen)
 
 
 def _report_if_last(plan: Plan, workdir: Path, tasks: list["Task"]) -> None:

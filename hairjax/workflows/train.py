@@ -1,23 +1,22 @@
 """Train a matcher, or resume its training, and then audit it."""
 
 import contextlib
+import dataclasses
 import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pandas as pd
-
-from hairjax import devices, files
-from hairjax.audit import Evaluation
-from hairjax.audit.checks import trained_on
+from hairjax import devices, files, hosts
+from hairjax.audit import Evaluation, check_test_set
 from hairjax.config import Config, Eval, check
 from hairjax.config_files import read_config
-from hairjax.data import Dataset
 from hairjax.inference import load_model
 from hairjax.runs import folder as runs
-from hairjax.runs.seen import seen_in, write_seen
-from hairjax.training.inputs import refuse_other_evaluation
+from hairjax.runs.seen import Seen
+from hairjax.training import final_audit, validation
+from hairjax.training.inputs import Rows, flags_of
 from hairjax.training.job import open_job, read_examples, run
+from hairjax.training.report import write_report
 from hairjax.workflows.evaluate import evaluate
 
 logger = logging.getLogger(__name__)
@@ -36,37 +35,52 @@ def train(config: Config | str | Path, workdir: str | Path) -> TrainResult:
 
     `config` may also be a config file, or the name of a shipped one.
     """
-    config, workdir = read_config(config, Config), Path(workdir)
+    return train_run(read_config(config, Config), Path(workdir))
+
+
+def train_run(config: Config, workdir: Path, seen_in_study: Seen | None = None) -> TrainResult:
+    """A study has chosen the run's donors already, and leaves the same people out of each audit."""
     check(config)
-    devices.join_hosts(config.run)
+    hosts.join(config.run)
     devices.setup()
-    job = open_job(config)
+    job = open_job(config, workdir, bars_test_subjects=seen_in_study is None)
     record, test_set = job.record(), job.test_set
     runs.refuse_other_run(workdir, record)
     if test_set is not None:
-        refuse_other_evaluation(workdir / runs.EVALUATION, test_set, config.eval)
-        tested = pd.Index(test_set.manifest["subject"].unique())
-        for warning in trained_on("This run", frozenset(job.subjects), tested):
-            logger.warning(f"Warning: {warning}")
-    read = None if runs.is_finished(workdir) else read_examples(job, not runs.is_run(workdir))
+        final_audit.refuse_other_audit(workdir, test_set, config.eval)
+        with flags_of("eval"):
+            check_test_set(test_set.whole, final_audit.options(test_set, config.eval, job.seen))
+    read = None
+    if not runs.is_finished(workdir):
+        sets = validation.open_sets(config.validation, job.seen)
+        read = *read_examples(job), sets
 
-    is_main = devices.is_main_process()
-    with files.exclusive(workdir) if is_main else contextlib.nullcontext():
-        runs.refuse_other_run(workdir, record)  # Another process may have come first.
-        if is_main and not runs.is_run(workdir):
-            runs.create(workdir, record)
-            runs.write_subjects(workdir, job.subjects.array)
-            write_seen(workdir, seen_in(job.dataset))
+    with files.exclusive(workdir) if hosts.is_main() else contextlib.nullcontext():
+        if hosts.is_main():
+            runs.refuse_other_run(workdir, record)  # Another process may have come first.
+            job.store(record)
+        hosts.meet("start")
         if read is None:
             logger.info(f"{workdir} has finished training.")
-        elif not run(job, workdir, *read):
-            return TrainResult(workdir, is_finished=False)
-        if test_set is None or not is_main:
-            return TrainResult(workdir, is_finished=True)
-        model = load_model(workdir, backbone=job.network.custom.backbone)
-        return TrainResult(workdir, True, audit_run(model, test_set, config.eval, workdir))
+        result = TrainResult(workdir, is_finished=read is None or run(job, *read))
+        try:
+            if hosts.is_main() and result.is_finished and test_set is not None:
+                model = load_model(workdir, backbone=job.network.custom.backbone)
+                audit = audit_run(model, test_set, config.eval, workdir, seen_in_study)
+                result = result._replace(audit=audit)
+            if hosts.is_main():
+                write_report(workdir)
+        finally:
+            hosts.meet("end")
+    return result
 
 
-def audit_run(model: Any, test_set: Dataset, config: Eval, workdir: Path) -> Evaluation:
-    flags = {"flip": config.flip, "dprime_only": config.dprime_only}
-    return evaluate(test_set, workdir / runs.EVALUATION, None, models=[model], **flags)
+def audit_run(
+    model: Any, test_set: Rows, config: Eval, workdir: Path, also_seen: Seen | None
+) -> Evaluation:
+    options = dataclasses.replace(final_audit.options(test_set, config, also_seen), models=[model])
+    final_audit.keep_unknown_audit(workdir)
+    with flags_of("eval"):
+        audit = evaluate(test_set.whole, workdir / runs.EVALUATION, options)
+    final_audit.mark_audit(workdir, config)
+    return audit

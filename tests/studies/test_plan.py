@@ -1,10 +1,11 @@
 import re
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from hairjax.cli import main
-from hairjax.config import Config
+from hairjax.config import Config, Data
 from hairjax.errors import HairjaxError
 from hairjax.runs.identity import run_name
 from hairjax.studies import Figure, Row, Study, Table, paper
@@ -155,3 +156,14 @@ def test_published_values_go_with_the_papers_recipe_only():
     assert values("5-CS 7-FH", "") == {}
     assert values("No augmentation", "", images=9_525) == {}
     assert values("No augmentation", "", **{"optim.epochs": 5}) == {}
+
+
+def test_lists_and_paths_in_a_config_are_its_tuples_and_strings():
+    def planned(path, where, widths):
+        config = Config(data=Data(path, where=where)).override({"model.widths": widths})
+        return plan_study(Study([Table("t", [Row("row", config)])])).runs
+
+    expected = planned("faces", ("sex=M",), (4, 4, 4, 4))
+    assert (
+        planned(Path("faces"), ["sex=M"], [4] * 4) == planned("faces", "sex=M", [4] * 4) == expected
+    )

@@ -12,10 +12,11 @@ import pandas as pd
 import pytest
 import submitit  # Imported within a test, its logging set-up would close pytest's captured stderr.
 
+import hairjax
 from hairjax.cli import main
 from hairjax.config_files import read_config
 from hairjax.data import write_synthetic
-from hairjax.studies import Study
+from hairjax.studies import Study, slurm
 from hairjax.studies.inputs import prepare_tasks
 from hairjax.studies.store import Slot
 from hairjax.workflows.study import perform, plan_study
@@ -166,6 +167,38 @@ def test_another_test_set_is_audited_without_training_and_so_is_a_checkpoint(lau
     assert launch("--report-only") == 2  # The other runs are still on the first test set.
 
 
+def test_a_trial_in_a_finished_study_keeps_its_report_and_tables(launch):
+    def stored(tag=""):
+        names = f"report{tag}.html", f"plan{tag}.csv", f"tables{tag}/t.csv"
+        return [next(launch.workdir.glob(name)).read_bytes() for name in names]
+
+    source = f'{CONFIG}config = Study([Table("t", [Row("half", half)])])'
+    assert launch(source=source) == 0
+    before = stored()
+    shutil.rmtree(next(launch.workdir.glob("tables-*")))
+    for pattern in ("report-*", "plan-*"):
+        next(launch.workdir.glob(pattern)).unlink()
+    assert launch("--dry-run", "--optim.steps", "3", source=source) == 0
+    assert stored() == before
+    (launch.workdir / "plan-dry-run.csv").unlink()
+    assert launch("--optim.steps", "3", source=source) == 0
+    assert stored("-*") == before != stored()
+
+
+def test_a_later_test_set_changes_no_donors_and_all_runs_leave_out_the_same_people(launch):
+    def tasks(**changes):
+        plan = plan_study(read_config(launch.config, Study), changes, launch.paths)
+        return prepare_tasks(plan, launch.workdir, perform)
+
+    faces = hairjax.open_dataset(launch.paths["faces"])
+    trained = set(faces.where("split=train").manifest["subject"])
+    for before, after in zip(tasks(), tasks(**{"eval.split": None}), strict=True):
+        assert after.inputs.get("donor pool") == before.inputs.get("donor pool")
+        assert not len(before.seen.subjects_in(faces))
+        assert 10 <= len(left_out := set(after.seen.subjects_in(faces))) and left_out <= trained
+        assert after.inputs["test set"] != before.inputs["test set"]
+
+
 def test_a_run_that_another_launch_holds_is_left_alone(launch):
     plan = plan_study(read_config(launch.config, Study), paths=launch.paths)
     task = prepare_tasks(plan, launch.workdir, perform)[0]
@@ -200,6 +233,7 @@ def test_slurm_gets_a_job_for_each_run_that_is_left(launch, sbatch, capsys):
     for option in ("array=0-1%1", "partition='a b'", "time=90", "requeue", "signal=USR2@90"):
         assert f"#SBATCH --{option}\n" in script
     assert "--mem" not in script
+    assert "--cpus-per-task=8 " in script.partition("srun ")[2]
 
     (launch.workdir / "report.html").unlink()
     for pickled in sorted(Path(launch.workdir, "slurm").glob("*_submitted.pkl")):
@@ -208,3 +242,24 @@ def test_slurm_gets_a_job_for_each_run_that_is_left(launch, sbatch, capsys):
         job.args[0].fail("cut short")
         job.function.checkpoint(*job.args).result()  # As after a pre-emption.
     assert "4 of 4 runs finished" in (launch.workdir / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("option", "dropped"),
+    [
+        ({"mem-per-cpu": "4G"}, "mem"),
+        ({"mem_per_gpu": "4G"}, "mem"),
+        ({"cpus-per-gpu": "4"}, "cpus-per-task"),
+        ({"gres": "gpu:a100:1"}, "gpus-per-node"),
+    ],
+)
+def test_a_default_gives_way_to_an_option_that_slurm_refuses_with_it(sbatch, option, dropped):
+    sent = slurm.make_executor(sbatch.parent, option).parameters["additional_parameters"]
+    assert {"mem", "cpus-per-task", "gpus-per-node"} - sent.keys() == {dropped}
+
+
+def test_a_workdir_that_slurm_would_read_as_a_pattern_is_refused(launch, sbatch, capsys):
+    launch.workdir = launch.folder / "100%j"
+    assert launch("--slurm") == 2
+    assert "as a pattern" in capsys.readouterr().err
+    assert not list(launch.folder.glob("100*"))

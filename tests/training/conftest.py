@@ -23,6 +23,14 @@ config = Config(
 """
 
 
+@pytest.fixture(scope="package", autouse=True)
+def no_pages():
+    """Drawing a run's page takes longer than these runs do. test_validation.py draws it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hairjax.workflows.train.write_report", lambda _: None)
+        yield
+
+
 @pytest.fixture(scope="package")
 def faces(tmp_path_factory):
     return write_synthetic(tmp_path_factory.mktemp("data") / "faces", 24, images_per_subject=3)

@@ -217,7 +217,7 @@ def test_training_ends_with_the_audit(train, refusal, unbroken, faces, tmp_path,
     )
     found = pd.read_csv(run / "evaluation/dprime.csv")
     np.testing.assert_allclose(found["dprime"], expected["dprime"], atol=1e-4)
-    assert (run / "evaluation/report.html").is_file()
+    assert "where split=test" in (run / "evaluation/report.html").read_text()
     assert "different test set" in refusal(run, "--eval.path", faces, "--eval.where", "sex=M")
     assert "different eval.flip" in refusal(run, "--eval.path", faces, "--eval.flip", False)
 

@@ -15,8 +15,7 @@ from hairjax.studies import Figure, Table
 from hairjax.studies.findings import Findings
 from hairjax.studies.report.curves import MOST_GROUPS, draw_curves
 from hairjax.studies.report.grid import make_grid, verdict_sentence
-
-REPORT = "report.html"
+from hairjax.studies.store import REPORT
 
 
 def write_study_report(findings: Findings, workdir: Path) -> None:
