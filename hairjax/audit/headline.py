@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from hairjax.audit import sentences
-from hairjax.audit.names import Row, has_pair_types, score_digits
+from hairjax.audit.names import Row, has_pair_types, score_digits, varying
 from hairjax.audit.sentences import Finding
 from hairjax.report import text
 from hairjax.scoring import Audit
@@ -51,7 +51,7 @@ def headline(audit: Audit, limit: int) -> Headline:
         reason = "That takes two pair types or two groups, each with enough subjects."
         if not has_pair_types(audit) and audit.dprime["attribute"].iloc[0] == "hair":
             reason = "That takes hair labels or two groups, and no image is labelled CS or FH."
-        found = [Finding("Bias cannot be tested on this data.", reason), *found]
+        found = [Finding("Bias cannot be tested on this data.", reason), *_overall(audit), *found]
     # A matcher that does not work leads only if there is nothing to say of another.
     lead, *more = [*found, *failing] if len(of_bias) else [*failing, *found]
     return Headline(lead, more, [*_counted(tests), *_suspects(audit)], [*_thresholds(audit)])
@@ -147,6 +147,20 @@ def _missed(audit: Audit, tests: pd.DataFrame, tested: int) -> Iterator[Finding]
                 break
         else:
             yield Finding(said)
+
+
+def _overall(audit: Audit) -> Iterator[Finding]:
+    """Where no two cells can be compared, how each matcher does at the first threshold."""
+    rates = audit.rates[: len(audit.dprime)]
+    rows = rates[rates["pair"] == ALL].dropna(subset=["fmr", "fnmr"]) if len(rates) else rates
+    for row in rows.to_dict("records"):
+        whose = " · ".join(row[name] for name in varying(audit.dprime))
+        ends = text.span(text.percent(row["fnmr_low"]), text.percent(row["fnmr_high"]))
+        yield Finding(
+            f"At an FMR of {text.scientific(row['fmr'])}, a person goes unrecognised in "
+            f"{text.percent(row['fnmr'])} of comparisons{f' ({whose})' if whose else ''}.",
+            f"95% interval {ends}. The equal error rate is {text.percent(row['eer'])}.",
+        )
 
 
 def _counted(tests: pd.DataFrame) -> list[str]:

@@ -10,7 +10,16 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFor
 
 from hairjax.audit.names import CELL, cell_name, gap_names, inverted, varying
 from hairjax.report import text
-from hairjax.report.figures import COLORS, INK, MUTED, legend_above, legend_line, panels, short
+from hairjax.report.figures import (
+    COLORS,
+    INK,
+    MUTED,
+    legend_above,
+    legend_line,
+    name_rows,
+    panels,
+    short,
+)
 from hairjax.scoring import Audit
 from hairjax.scoring.mitigation import PER_PAIR_TYPE, SHARED
 
@@ -26,7 +35,7 @@ def gaps(audit: Audit) -> Figure:
     figure, (panel,) = panels(1, height=0.85 + 0.27 * len(tested))
     panel.axvline(0, color=INK, linewidth=0.8)
     _intervals(panel, np.arange(len(tested)), tested["difference"], tested)
-    _name_rows(panel, _compared(audit, tested, "−"))
+    name_rows(panel, _compared(audit, tested, "−"))
     panel.set_xlabel("Difference in d′")
     return figure
 
@@ -54,7 +63,7 @@ def ratios(audit: Audit) -> Figure:
         panel.xaxis.set_major_locator(LogLocator(subs=steps))
         panel.xaxis.set_minor_locator(NullLocator())
         panel.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:g}"))
-        _name_rows(panel, _compared(audit, rows, "÷"))
+        name_rows(panel, _compared(audit, rows, "÷"))
     return figure
 
 
@@ -78,7 +87,7 @@ def thresholds(audit: Audit, cells: pd.DataFrame) -> Figure:
         panel.set(xlabel=rate.upper(), xlim=(0, 1.05 * widest if widest > 0 else None))
         panel.xaxis.set_major_formatter(form)
         panel.locator_params(axis="x", nbins=5)
-        _name_rows(
+        name_rows(
             panel, [short(cell_name(r, varying(cells)), 64) for r in before.to_dict("records")]
         )
     axes[0].axvline(before["target_fmr"].iloc[0], color=INK, linewidth=0.8, linestyle=":")
@@ -102,11 +111,3 @@ def _compared(audit: Audit, rows: pd.DataFrame, sign: str) -> list[str]:
         f"{short(common, 28)}{':  ' if common else ''}{short(one, 24)} {sign} {short(other, 24)}"
         for one, other, common in names
     ]
-
-
-def _name_rows(panel: Axes, labels: list[str]) -> None:
-    panel.set_yticks(range(len(labels)), labels, color=INK)
-    panel.set_ylim(len(labels) - 0.4, -0.6)
-    panel.tick_params(axis="y", length=0)
-    panel.spines["left"].set_visible(False)
-    panel.grid(axis="x")

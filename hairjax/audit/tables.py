@@ -232,21 +232,22 @@ def _table(
 def _by_cell(
     audit: Audit, cells: pd.DataFrame, columns: Columns, first: Columns | None = None
 ) -> TextTable:
-    labels, rows, notes = {**(first or {}), **_named(audit)}, [], []
+    labels, rows, notes = {**(first or {}), **_named(audit), "Pair": pair_name}, [], []
     if not has_pair_types(audit):
         cells = cells[cells["pair"] == "all"]
+        labels = {name: labels[name] for name in labels if name != "Pair" or len(labels) == 1}
     unmodelled = [name for name in varying(audit.dprime) if name != "model"]
     for _, group in cells.groupby((cells["pair"] == "all").shift(fill_value=False).cumsum()):
         for row in group.to_dict("records"):
-            names = [form(row) for form in labels.values()]
-            pair = pair_name(row) + " †" * bool(row["caveat"])
-            rows.append([*names, pair, *(form(row) for form in columns.values())])
+            *names, last = (form(row) for form in labels.values())
+            last += " †" * bool(row["caveat"])
+            rows.append([*names, last, *(form(row) for form in columns.values())])
             if row["caveat"]:
                 notes.append(f"† {cell_name(row, unmodelled)}, {row['caveat']}.")
         if "d′" in columns and (gap := gap_of(group)):
             said = ["gap", number(gap.size), f"{gap.highest} − {gap.lowest}"]
             rows.append([*names, *said, *[""] * (len(columns) - 2)])
-    return TextTable([*labels, "Pair", *columns], rows, len(labels) + 1, _few(notes))
+    return TextTable([*labels, *columns], rows, len(labels), _few(notes))
 
 
 def _few(notes: Sequence[str]) -> list[str]:

@@ -99,6 +99,14 @@ def label_decades(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda x, _: power_of_ten(round(math.log10(x)))))
 
 
+def name_rows(panel: Axes, labels: list[str]) -> None:
+    panel.set_yticks(range(len(labels)), labels, color=INK)
+    panel.set_ylim(len(labels) - 0.4, -0.6)
+    panel.tick_params(axis="y", length=0)
+    panel.spines["left"].set_visible(False)
+    panel.grid(axis="x")
+
+
 def legend_above(figure: Figure, entries: dict[str, Line2D]) -> None:
     labels = [short(label, 28) for label in entries]
     figure.legend(list(entries.values()), labels, loc="outside upper right", ncols=4)

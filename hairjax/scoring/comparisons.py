@@ -57,9 +57,7 @@ def contrasts_of(cells: Columns) -> Contrasts:
 
 def gap_columns(cells: Columns, contrasts: Contrasts, estimates: Sequence[Estimate]) -> Columns:
     """Each cell's d′ less the other's."""
-    gaps = [
-        estimates[i] - estimates[j] for i, j in zip(contrasts.one, contrasts.other, strict=True)
-    ]
+    gaps = [_gap(estimates[i], estimates[j]) for i, j in zip(*contrasts[1:], strict=True)]
     return contrasts.names(cells) | _differences(gaps)
 
 
@@ -138,6 +136,15 @@ def with_verdict_of(table: Columns, cleared: Columns) -> Columns:
     is_clear = np.append(cleared["distinguishable"], False)[found] & table["distinguishable"]
     holds = is_clear & ((without > parity) == (table[value] > parity))
     return table | {"without_suspects": without, "holds_without_suspects": holds}
+
+
+def _gap(one: Estimate, other: Estimate) -> Estimate:
+    """As `one - other`, but quicker for shifts that are by the subjects' numbers."""
+    subjects = np.concatenate([one.shifts.index, other.shifts.index])
+    both = np.bincount(subjects, np.concatenate([one.shifts.to_numpy(), -other.shifts.to_numpy()]))
+    fewest = min(one.genuine_subjects, other.genuine_subjects)
+    shifts = pd.Series(both[np.bincount(subjects) > 0], copy=False)
+    return Estimate(one.value - other.value, shifts, fewest)
 
 
 def _mean(values: Float[np.ndarray, " subjects"]) -> Estimate:

@@ -70,11 +70,10 @@ def count_errors(
     """From every genuine pair, and from the impostor pairs among `keep` that match."""
     misses, false_matches = np.zeros((2, *counts.genuine.shape))
     for pairs in genuine:
-        first, second, distance = pairs.take(~(pairs.distance <= limits.min()))
+        first, second, distance = pairs.take(np.flatnonzero(~(pairs.distance <= limits.min())))
         is_match = distance <= limits[labels.category[first], labels.category[second]]
-        first, second, _ = ScoredPairs(first, second, distance).take(
-            ~is_match & keep[first] & keep[second]
-        )
+        is_miss = ~is_match & keep[first] & keep[second]
+        first, second = first[is_miss], second[is_miss]
         misses += labels.by_type(labels.place_of(first, second), labels.subject[first])
     parts, seen = [], 0
     for first, second, _ in matches:

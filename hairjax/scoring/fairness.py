@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from jaxtyping import Int
 from numpy.typing import ArrayLike
 
 from hairjax.scoring.error_counts import CellRates
@@ -34,38 +35,46 @@ def fairness_metrics(fmr: ArrayLike, fnmr: ArrayLike, weight: float = 0.5) -> di
     3.0
     """
     of_fmr, of_fnmr = measures(np.array([fmr, fnmr], np.float64).T).T
-    return _metrics(weight * of_fmr + (1 - weight) * of_fnmr, of_fmr, of_fnmr)
+    metrics = _metrics(weight * of_fmr + (1 - weight) * of_fnmr, of_fmr, of_fnmr)
+    return {name: float(value) for name, value in metrics.items()}
 
 
 def fairness_rows(cells: Columns, rates: CellRates, target: float) -> Iterator[dict[str, Any]]:
     """A row for each set of one matcher's cells that is worth comparing."""
     is_defined = ~np.isnan(rates.fmr.size + rates.fnmr.size)
-    for names, rows in _sets(cells):
-        defined = rows[is_defined[rows]]
-        if len(defined) < 2:
-            continue
-        own = CellRates(*(each.take(defined) for each in rates))
-        row = names | {"target_fmr": target, "n_cells": len(defined)}
-        for name, each in own._asdict().items():
-            row |= {f"{name}_min": each.value.min(), f"{name}_max": each.value.max()}
-        fmr, fnmr = map(inequality, own)
-        parts = fmr.mean_with(fnmr), fmr, fnmr
-        lows, highs = zip(*(part.ends() for part in parts), strict=True)
-        low, high = _metrics(*lows), _metrics(*highs)
-        for name, value in _metrics(*(part.value for part in parts)).items():
-            ends = sorted([low[name], high[name]])
-            row |= {name: value, f"{name}_low": ends[0], f"{name}_high": ends[1]}
-        said = [f"{cells['group'][place]} {cells['pair'][place]}" for place in defined]
-        yield row | {"caveat": _caveat(said, own, len(rows) - len(defined))}
+    sets = [(names, rows[is_defined[rows]], len(rows)) for names, rows in _sets(cells)]
+    sets = [each for each in sets if len(each[1]) > 1]
+    numbers: dict[int, dict[str, float]] = {}
+    for size in {len(rows) for _, rows, _ in sets}:
+        places = [place for place, (_, rows, _) in enumerate(sets) if len(rows) == size]
+        columns = _numbers(rates, np.array([sets[place][1] for place in places]))
+        numbers |= {at: {name: x[i] for name, x in columns.items()} for i, at in enumerate(places)}
+    for place, (names, rows, total) in enumerate(sets):
+        about = {"target_fmr": target, "n_cells": len(rows)}
+        yield names | about | numbers[place] | {"caveat": _caveat(cells, rates, rows, total)}
 
 
-def _metrics(both: Measures, of_fmr: Measures, of_fnmr: Measures) -> dict[str, float]:
+def _numbers(rates: CellRates, sets: Int[np.ndarray, "sets cells"]) -> Columns:
+    columns = {}
+    for name, each in rates._asdict().items():
+        values = each.value[sets]
+        columns |= {f"{name}_min": values.min(1), f"{name}_max": values.max(1)}
+    fmr, fnmr = (inequality(each, sets) for each in rates)
+    parts = fmr.mean_with(fnmr), fmr, fnmr
+    near, far = (_metrics(*end) for end in zip(*(part.ends() for part in parts), strict=True))
+    for name, value in _metrics(*(part.value for part in parts)).items():
+        low, high = (far, near) if name == "fdr" else (near, far)
+        columns |= {name: value, f"{name}_low": low[name], f"{name}_high": high[name]}
+    return columns
+
+
+def _metrics(both: Measures, of_fmr: Measures, of_fnmr: Measures) -> Columns:
     return {
-        "fdr": float(np.maximum(1 - both[0], 0)),
-        "inequity_rate": float(np.exp(both[2])),
-        "garbe": float(np.minimum(both[1], 1)),
-        "fmr_max_over_geomean": float(np.exp(of_fmr[3])),
-        "fnmr_max_over_geomean": float(np.exp(of_fnmr[3])),
+        "fdr": np.maximum(1 - both[0], 0),
+        "inequity_rate": np.exp(both[2]),
+        "garbe": np.minimum(both[1], 1),
+        "fmr_max_over_geomean": np.exp(of_fmr[3]),
+        "fnmr_max_over_geomean": np.exp(of_fnmr[3]),
     }
 
 
@@ -81,18 +90,18 @@ def _sets(cells: Columns) -> Iterator[tuple[dict[str, Any], np.ndarray]]:
             yield names | {"across": across}, np.array(rows)
 
 
-def _caveat(names: list[str], rates: CellRates, undefined: int) -> str:
+def _caveat(cells: Columns, rates: CellRates, rows: np.ndarray, total: int) -> str:
     clean = [
-        f"{names[place]} has 0 {errors} in {each.trials[place]:,.0f} pairs"
-        for errors, each in zip(("false matches", "false non-matches"), rates, strict=True)
-        for place in np.flatnonzero(each.errors == 0)
+        f"{cells['group'][row]} {cells['pair'][row]} has 0 {errors} in {own.trials[row]:,.0f} pairs"
+        for errors, own in zip(("false matches", "false non-matches"), rates, strict=True)
+        for row in rows[own.errors[rows] == 0]
     ]
     parts = []
     if clean:
         more = f" ({len(clean) - 3} more such)" if len(clean) > 3 else ""
         parts.append(f"ratios undefined: {', '.join(clean[:3])}{more}")
-    elif min(each.errors.min() for each in rates) < FEWEST_ERRORS:
+    elif min(each.errors[rows].min() for each in rates) < FEWEST_ERRORS:
         parts.append(f"an interval takes {FEWEST_ERRORS} errors in every cell")
-    if undefined:
-        parts.append(f"{undefined} of {len(names) + undefined} cells left out as undefined")
+    if len(rows) < total:
+        parts.append(f"{total - len(rows)} of {total} cells left out as undefined")
     return "; ".join(parts)

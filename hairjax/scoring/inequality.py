@@ -10,7 +10,7 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from hairjax.scoring.jackknife import LEVEL
 from hairjax.scoring.proportions import Rates
@@ -47,61 +47,70 @@ class Inequality(NamedTuple):
 
 def measures(rates: Float[np.ndarray, "cells ..."]) -> Measures:
     """NaN where one would divide by zero. Gini's coefficient is scaled to reach 1."""
-    ranked, cells = np.sort(rates, axis=0), len(rates)
-    logs, total = np.log(np.where(ranked > 0, ranked, np.nan)), ranked.sum(0)
-    differences = np.tensordot(np.arange(1 - cells, cells, 2, ranked.dtype), ranked, 1)
+    cells, total = len(rates), rates.sum(0)
+    logs = np.log(np.where(rates > 0, rates, np.nan))
+    differences = sum(np.abs(rates[place + 1 :] - rates[place]).sum(0) for place in range(cells))
     gini = differences / ((cells - 1) * np.where(total > 0, total, np.nan))
-    return np.stack([ranked[-1] - ranked[0], gini, logs[-1] - logs[0], logs[-1] - logs.mean(0)])
+    top = logs.max(0)
+    return np.stack([np.ptp(rates, axis=0), gini, top - logs.min(0), top - logs.mean(0)])
 
 
-def inequality(rates: Rates) -> Inequality:
-    value = rates.value
-    measured = measures(value)
-    if rates.errors.min() < FEWEST_ERRORS:
-        return Inequality(measured, *np.full((4, 4), np.nan))
+def inequality(rates: Rates, sets: Int[np.ndarray, "sets cells"]) -> Inequality:
+    """Of several sets of as many rates each. The sets are the last axis of the result."""
+    measured = measures(rates.value[sets.T])
+    is_thick = rates.errors[sets].min(1) >= FEWEST_ERRORS
+    found = np.full((4, *measured.shape), np.nan)
+    if is_thick.any():
+        found[..., is_thick] = _ends(rates, sets[is_thick], measured[:, is_thick])
+    return Inequality(measured, *found)
+
+
+def _ends(rates: Rates, sets: np.ndarray, measured: Measures) -> tuple[Measures, ...]:
     # Gamma noise, by Wilson and Hilferty's cube of a normal.
-    ninth = 1 / (9 * (value * rates.exposure + 0.5))[:, None]
-    normal = _root(rates.correlation) @ _draws(len(value))
-    noise = np.maximum(1 - ninth + normal * np.sqrt(ninth), 0.05) ** 3
-    candidates = _candidates(value, 3 * np.ptp(np.log(noise), axis=0).mean())
+    ninth = 1 / (9 * (rates.value * rates.exposure + 0.5))[sets.T, None]
+    normal = _root(rates.correlation[sets[:, :, None], sets[:, None]]) @ _draws(sets.shape[1])
+    noise = np.maximum(1 - ninth + normal.swapaxes(0, 1) * np.sqrt(ninth), 0.05) ** 3
+    reach = 3 * np.log(noise.max(0) / noise.min(0)).mean(-1)
+    candidates = _candidates(rates.value[sets.T], reach)
     true = measures(candidates)
-    noisy = np.sort(measures(np.minimum(candidates[..., None] * noise[:, None], 1)))
+    drawn = candidates[..., None].astype(np.float32) * noise[:, :, None].astype(np.float32)
+    noisy = np.sort(measures(np.minimum(drawn, 1)))
 
     def end(share: np.ndarray) -> tuple[Measures, Measures]:
         place = np.rint(share * (noisy.shape[-1] + 1) - 1).astype(int)
-        seen = np.take_along_axis(noisy, place[..., None], -1)[..., 0]
-        rising, margins = np.maximum.accumulate(seen, 1), seen - noisy[..., noisy.shape[-1] // 2]
-        at, margin = (
-            np.array([np.interp(*each) for each in zip(measured, rising, y, strict=True)])
-            for y in (true, np.abs(margins))
-        )
-        return at + np.minimum(measured - rising[:, 0], 0), margin
+        seen = np.take_along_axis(noisy, place[..., None], -1)[..., 0].astype(np.float64)
+        rising = np.maximum.accumulate(seen, -1)
+        # How much of each step from one candidate to the next lies below what was measured.
+        steps = (measured[..., None] - rising[..., :-1]) / np.diff(rising).clip(1e-30)
+        both = np.array([true, np.abs(seen - noisy[..., noisy.shape[-1] // 2])])
+        at, margin = both[..., 0] + np.vecdot(np.diff(both), steps.clip(0, 1))
+        return at + np.minimum(measured - rising[..., 0], 0), margin
 
     # Near parity no interval can miss by ending too low, so the other end may miss twice as often.
-    nearness = np.maximum(1 - true / np.maximum(2 * noisy.std(-1), 1e-300), 0)
+    nearness = np.maximum(1 - true / np.maximum(2 * noisy.std(-1), 1e-30), 0)
     low, low_margin = end(1 - _TAIL * (1 + nearness))
     high, high_margin = end(np.full(true.shape, _TAIL))
-    return Inequality(measured, low, high, low_margin, high_margin)
+    return low, high, low_margin, high_margin
 
 
 def _candidates(
-    rates: Float[np.ndarray, " cells"], reach: float
-) -> Float[np.ndarray, "cells degrees"]:
+    rates: Float[np.ndarray, "cells sets"], reach: Float[np.ndarray, " sets"]
+) -> Float[np.ndarray, "cells sets degrees"]:
     """The rates drawn together and spread apart, by up to `reach` in log(max / min)."""
-    pattern = np.log(rates) - np.log(rates).mean()
-    if np.ptp(pattern) < 1e-9:
-        pattern = np.linspace(-1e-9, 1e-9, len(rates))
-    reach /= np.ptp(pattern)
-    degrees = np.r_[1 - min(reach, 1) * _STEPS[::-1], 1 + reach * _STEPS[1:]]
-    shapes = np.exp(pattern[:, None] * degrees)
+    centre = np.log(rates).mean(0)
+    tie_break = np.linspace(-1e-9, 1e-9, len(rates))[:, None]
+    pattern = np.log(rates) - centre + tie_break
+    most = (reach / np.ptp(pattern, axis=0))[:, None]
+    degrees = np.hstack([1 - np.minimum(most, 1) * _STEPS[::-1], 1 + most * _STEPS[1:]])
+    shapes = np.exp(pattern[..., None] * degrees)
     # Drawn together they keep their mean, and spread apart their geometric mean.
-    level = np.maximum(rates.mean() / shapes.mean(0), np.exp(np.log(rates).mean()))
+    level = np.maximum(rates.mean(0)[:, None] / shapes.mean(0), np.exp(centre)[:, None])
     return np.minimum(shapes * level, 1)
 
 
 def _root(covariance: np.ndarray) -> np.ndarray:
     values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(values.clip(0)) @ vectors.T
+    return vectors * np.sqrt(values.clip(0))[..., None, :] @ vectors.mT
 
 
 @functools.cache

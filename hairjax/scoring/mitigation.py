@@ -41,8 +41,9 @@ def plan_mitigation(scores: Scores, fmr: float) -> Halves | None:
     """None if fewer than two pair types have the impostor pairs to fit a threshold."""
     labels = scores.labels
     # Dealing subjects out in order of size keeps the halves alike in every group.
-    shuffled = np.random.default_rng(0).permutation(len(labels.subject_names))
-    order = np.lexsort((shuffled, *labels.images_per_subject[::-1], labels.group_of_subject))
+    order = np.argsort(np.random.default_rng(0).permutation(len(labels.subject_names)))
+    for key in (*labels.images_per_subject[::-1], labels.group_of_subject):
+        order = order[key[order].astype(np.min_scalar_type(key.max())).argsort(stable=True)]
     is_dealt = np.zeros(len(order), bool)
     is_dealt[order[::2]] = True
     is_labelled, is_fitting = labels.category < len(labels.categories), is_dealt[labels.subject]

@@ -221,7 +221,7 @@ def _link_products(
     shares = trials / np.maximum(trials.sum(1, keepdims=True), 1)
     overlap = ((shares @ shares.T) ** 2 - shares**2 @ (shares**2).T) / 2
     scale = _divide(errors, (1 - np.vecdot(shares, shares)) / 2)
-    mixed = links.errors @ (shares[:, links.subject] * shares[:, links.other]).T * scale
+    mixed = links.errors @ (shares.take(links.subject, 1) * shares.take(links.other, 1)).T * scale
     return links.errors @ links.errors.T - mixed - mixed.T + overlap * np.outer(scale, scale)
 
 

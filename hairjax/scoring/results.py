@@ -258,7 +258,7 @@ def _stacked(parts: list[Columns]) -> Columns:
 
 
 def _frame(columns: Columns | list[dict], is_independent: bool) -> pd.DataFrame:
-    table = pd.DataFrame(columns)
+    table = pd.DataFrame(columns, copy=False)
     if is_independent:  # Its subjects are made up.
         table[table.columns.intersection(["n_subjects", "n_genuine_subjects"])] = np.nan
     return table

@@ -23,7 +23,7 @@ Totals = Float64[np.ndarray, "3 ..."]  # The number of pairs, Σ distance and Σ
 
 @dataclasses.dataclass(frozen=True)
 class Separation:
-    """The numbers of a row of `dprime.csv`, and its d′ with shifts by `Labels.person`."""
+    """The numbers of a row of `dprime.csv`, and its d′ with shifts by the subjects' numbers."""
 
     numbers: dict[str, Any]
     estimate: Estimate
@@ -68,7 +68,7 @@ def separate(labels: Labels, sums: Sums, scale: Scale, is_independent: bool) -> 
 
 
 def genuine_mean(labels: Labels, sums: Sums, scale: Scale, cell: Cell) -> Estimate:
-    """The mean score of a cell's genuine pairs, with shifts by `Labels.person`."""
+    """The mean score of a cell's genuine pairs, with shifts by the subjects' numbers."""
     genuine, _, people = _of_cell(labels, sums, cell)
     value = scale.score(_moments(genuine.sum(1))[0])
     rest = scale.score(_moments(genuine.sum(1, keepdims=True) - genuine)[0])
@@ -114,7 +114,7 @@ def _of_cell(labels: Labels, sums: Sums, cell: Cell) -> tuple[Totals, Totals, np
     members, place = labels.subjects_of(cell.group), labels.place(cell)
     genuine, impostor = sums.genuine[:, place, members], sums.impostor[:, place, members]
     present = np.flatnonzero(genuine[0] + impostor[0])
-    return genuine.take(present, 1), impostor.take(present, 1), labels.person[members][present]
+    return genuine.take(present, 1), impostor.take(present, 1), members.start + present
 
 
 def _moments(totals: Totals) -> tuple[np.ndarray, np.ndarray]:

@@ -102,8 +102,9 @@ def tally(scores: Scores, point: OperatingPoint, between_groups: bool = False) -
     )
     across = {}
     if between_groups and len(labels.groups) > 1:
-        found = impostors.across_groups(limits[0])
-        across = rates_across_groups(labels, *found, scores.is_independent)
+        joining, matching = impostors.across_groups(limits[0])
+        if joining.any():
+            across = rates_across_groups(labels, joining, matching, scores.is_independent)
     suspects = [] if scores.is_independent else find_suspects(scores, summed.sums, closest)
     hardest = []
     if scores.names_images:

@@ -5,10 +5,11 @@ from xml.etree import ElementTree
 import cv2
 import numpy as np
 import pandas as pd
+from matplotlib.text import Text
 
 from hairjax import cli
 from hairjax.data import open_dataset, write_synthetic
-from hairjax.report import text
+from hairjax.report import figures, text
 from hairjax.workflows.evaluate import evaluate
 
 
@@ -81,3 +82,22 @@ def test_formats():
     assert r"{[}a\textbar{}b{]}  & 3.7$\times$10$^{-4}$ \\" in table.latex()
     assert r"| \[a\|b\]  |" in table.markdown()
     assert [text.percent(x) for x in (0, 0.5, 2.4e-6)] == ["0.00%", "50.00%", "0.00024%"]
+
+
+def test_a_label_in_another_script_gets_a_font_that_has_it(tmp_path):
+    with figures.style():
+        figure, (panel,) = figures.panels(1)
+        panel.set_title("ℊ 無")  # Matplotlib itself brings a font for the first, if not the second.
+        figures.publish(figure, tmp_path / "figure.pdf")
+    (title,) = (label for label in figure.findobj(Text) if "ℊ" in label.get_text())
+    assert title.get_fontfamily()[0] == "DejaVu Sans"
+    assert (
+        len(
+            set(
+                re.findall(
+                    rb"/BaseFont /\w+\+(?!Last)(\w+)", (tmp_path / "figure.pdf").read_bytes()
+                )
+            )
+        )
+        > 1
+    )

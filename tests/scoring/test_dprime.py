@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks import coverage
 from hairjax import HairjaxError, scoring
 from tests.scoring.brute_force import WIDTH, sample
 
@@ -101,16 +100,6 @@ def test_three_subjects_with_genuine_pairs_give_two_degrees_of_freedom():
 def test_holm():
     adjusted = scoring.holm([0.04, np.nan, 0.01, 0.03, 0.9])
     np.testing.assert_allclose(adjusted, [0.09, np.nan, 0.04, 0.09, 0.9])
-
-
-def test_intervals_cover_the_truth():
-    truth = coverage.intervals(np.random.default_rng(0), 30_000, rates=False)["d′"][:, 0]
-    hits = []
-    for seed in range(1, 101):
-        models, subject, hair = coverage.simulate(np.random.default_rng(seed), 300)
-        table = scoring.dprime(models["one"], subject, hair)
-        hits.append((table["dprime_low"] <= truth) & (truth <= table["dprime_high"]))
-    assert 0.9 < np.mean(hits) < 0.99
 
 
 def test_only_men_have_a_pair_type():

@@ -141,3 +141,48 @@ def test_verification_fits_its_threshold_on_the_other_folds():
         is_right = (scores >= grid[:, None]) == same
         expected.append(is_right[np.delete(is_right, fold, 1).sum(1).argmax(), fold].mean())
     np.testing.assert_allclose(scoring.verification_accuracy(scores, same), expected)
+
+
+def exact_eer(genuine, impostor):
+    """Where the ROC curve, with tied scores as straight lines, has FMR = FNMR."""
+    cuts = np.r_[np.inf, np.unique(np.r_[genuine, impostor])[::-1]]
+    fmr = 1 - np.searchsorted(np.sort(impostor), cuts) / len(impostor)
+    return np.interp(0, fmr - np.searchsorted(np.sort(genuine), cuts) / len(genuine), fmr)
+
+
+def test_the_eer_of_nearly_collapsed_embeddings():
+    faces = sample(0, groups=1, shift=4000)
+    assert 1 - faces.scores.mean() == pytest.approx(1e-7, rel=0.3)
+    eer = scoring.audit(*faces.arrays).rates["eer"].iloc[-1]
+    assert eer == pytest.approx(exact_eer(*faces.cell("A")), abs=2e-4)
+
+
+@pytest.mark.parametrize("bits", [16, 24])
+def test_the_eer_of_binary_codes(bits):
+    faces = sample(0, groups=1)
+    faces.embeddings = np.sign(faces.embeddings) * (np.arange(24) < bits).astype(np.float32)
+    eer = scoring.audit(*faces.arrays).rates["eer"].iloc[-1]
+    assert eer == pytest.approx(exact_eer(*(x.round(9) for x in faces.cell("A"))), abs=1e-12)
+
+
+def test_a_target_beyond_the_data_is_never_loosened():
+    subject = np.repeat(np.arange(6), 4)
+    embeddings = np.eye(24)[subject] + 0.05 * np.random.default_rng(0).normal(size=(24, 24))
+    result = scoring.audit(embeddings, subject, None, fmr=1e-6)
+    row, (note,) = result.rates.iloc[-1], result.notes
+    assert (result.target_fmr, row.false_matches, row.false_non_matches) == (1e-6, 0, 0)
+    assert note.kind == "no_false_match"
+    assert note.fields["bound"] == pytest.approx(row.fmr_high)
+
+
+@pytest.mark.parametrize("people", [2, 5])
+def test_a_cell_of_a_few_people_gives_no_figure(people):
+    faces = sample(0, groups=1)
+    largest = pd.Series(faces.subject).value_counts().index[:people]
+    faces.hair = np.where(np.isin(faces.subject, largest), "FH", "CS")
+    result = scoring.audit(*faces.arrays)
+    figures = result.rates[["fmr", "fnmr", "eer"]].join(result.dprime["dprime"])
+    assert figures.iloc[2].isna().all()
+    assert figures.iloc[[0, 3]].notna().all(axis=None)
+    assert f"takes 6 subjects, and this has {people}" in result.rates["caveat"][2]
+    assert "FH-FH" not in set(pd.concat([result.gaps, result.ratios])["other_pair"])
