@@ -18,18 +18,21 @@ from hairjax import config, devices
 from hairjax.inference.network import backbone_forward
 from hairjax.models.backbone import Backbone, initial_variables
 from hairjax.training import examples, loader, optimizer, step
+from hairjax.training.classifier import Split
 
 _SCRATCH = tempfile.TemporaryDirectory()
 
 
-def training_step(network: str, batch_size: int, steps: int) -> Work:
+def training_step(network: str, batch_size: int, steps: int, sample_rate: float = 1.0) -> Work:
     devices.setup()
     architecture, classes = NETWORKS[network]
     dtype = devices.trunk_dtype("auto")
-    compiled = step.Network(architecture, config.Head(), 0.4, dtype)
+    parts, head = jax.device_count(), config.Head(sample_rate=sample_rate)
+    split = Split(classes, parts) if parts > 1 or sample_rate < 1 else None
+    compiled = step.Network(architecture, head, 0.4, dtype, split=split)
     train_step = step.compiled_step(compiled)
     settings = optimizer.make_hyperparameters(config.Optim(), 100_000, jax.random.key(0))
-    state, settings = devices.replicate((step.initial_state(0, compiled, classes), settings))
+    state, settings = step.initial_state(0, compiled, classes).placed(), devices.replicate(settings)
     images, labels = random_batch(batch_size, classes)
     batch = step.Batch(
         (step.View(images, np.zeros((batch_size, 3), bool)),), labels.astype(np.int32)
@@ -81,9 +84,13 @@ def dprime(images: int) -> Work:
 
 
 def audit(images: int, groups: tuple[str, ...], threshold: float | None) -> Work:
-    devices.setup()
+    """Its first run finds nothing compiled."""
     test_set = morph_like(images, groups)
-    return Work(lambda: _discard(hairjax.scoring.audit(*test_set, threshold=threshold)))
+    jax.devices()
+    repeats = 1 if images > 100_000 else 3
+    return Work(
+        lambda: _discard(hairjax.scoring.audit(*test_set, threshold=threshold)), repeats=repeats
+    )
 
 
 def train_command(data: str, name: str, classes: int, steps: int, flags: tuple[str, ...]) -> Work:
@@ -112,7 +119,23 @@ def command(*words: str) -> Work:
     return Work(lambda: _command(*(word.replace("{scratch}", _SCRATCH.name) for word in words)))
 
 
+def prepare(copies: int) -> Work:
+    """Landmarks, labels and masks for the aligned cartoons, under `copies` names each."""
+    cartoons = hairjax.open_dataset("synthetic")
+    photos = Path(tempfile.mkdtemp(dir=_SCRATCH.name))
+    for copy, person in itertools.product(range(copies), (cartoons.root / "images").iterdir()):
+        (photos / f"{copy}-{person.name}").symlink_to(person)
+
+    def run() -> None:
+        hairjax.prepare(photos, tempfile.mkdtemp(dir=_SCRATCH.name), aligned=True)
+
+    return Work(run, copies * len(cartoons), repeats=1)
+
+
 def one_command(*words: str) -> Work:
+    """One process that finds nothing compiled."""
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _SCRATCH.name
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     return Work(lambda: _command(*words), warm_ups=0, repeats=1)
 
 

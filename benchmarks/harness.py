@@ -1,12 +1,13 @@
 """Timing pieces of work side by side, each in a process of its own."""
 
 import dataclasses
+import itertools
 import multiprocessing
 import pkgutil
 import resource
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -34,6 +35,8 @@ class Case(NamedTuple):
     arguments: tuple[Any, ...] = ()
     keeps_memory: bool = False
     """Whether to set malloc as `hairjax train` does, which must come before the imports."""
+    candidate: str | None = None
+    """The one of `benchmarks.candidates` to switch on."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,26 +55,34 @@ class Result(NamedTuple):
     peak_gigabytes: float
 
 
-def compare(row: Row, warm_up_together: bool = False) -> dict[str, Result]:
-    """Time a row's cases, one at a time, and print them with hairjax's speed relative to each."""
-    cases = list(row.cases.values())
+def compare(*rows: Row, warm_up_together: bool = False) -> None:
+    """Time the cases one at a time, and print each row as it ends, with hairjax's relative speed.
+
+    Compiling all cases at once saves minutes, but their first times then say little.
+    """
+    cases = [case for row in rows for case in row.cases.values()]
     waves = [cases] if warm_up_together else [[case] for case in cases]
-    results = dict(zip(row.cases, (r for wave in waves for r in _measure(wave)), strict=True))
-    ours = next(iter(results.values()))
-    print(f"\n{row.title}")
-    for name, result in results.items():
-        seconds = result.seconds_per_item
-        value = f"{seconds:.3g}" if row.unit == "s" else f"{1 / seconds:,.1f}"
-        ratio = "" if result is ours else f"   hairjax is {seconds / ours.seconds_per_item:.2f}×"
-        print(
-            f"  {name:<34}{value:>10} {row.unit:<9} first {result.first_seconds:5.1f} s"
-            f"   peak {result.peak_gigabytes:4.1f} GB{ratio}",
-            flush=True,
-        )
-    return results
+    results = itertools.chain.from_iterable(map(_measure, waves))
+    for row in rows:
+        print(f"\n{row.title}")
+        own = [next(results) for _ in row.cases]
+        for name, result in zip(row.cases, own, strict=True):
+            print(f"  {name:<38}{_described(result, own[0], row.unit)}", flush=True)
 
 
-def _measure(cases: Sequence[Case]) -> list[Result]:
+def _described(result: Result | None, ours: Result | None, unit: str) -> str:
+    if result is None:
+        return "FAILED: its error is above"
+    seconds = result.seconds_per_item
+    value = f"{seconds:.3g}" if unit == "s" else f"{1 / seconds:,.1f}"
+    said = f"first {result.first_seconds:5.1f} s   peak {result.peak_gigabytes:4.1f} GB"
+    if ours and result is not ours:
+        said += f"   hairjax is {seconds / ours.seconds_per_item:.2f}×"
+    return f"{value:>10} {unit:<9} {said}"
+
+
+def _measure(cases: Sequence[Case]) -> Iterator[Result | None]:
+    """A case that fails, as for want of memory, does not cost the others their results."""
     context = multiprocessing.get_context("spawn")
     children = []
     for case in cases:
@@ -81,24 +92,30 @@ def _measure(cases: Sequence[Case]) -> list[Result]:
         theirs.close()
         children.append((process, ours))
     try:
-        for _, pipe in children:
-            pipe.recv()
-        results = []
-        for process, pipe in children:
-            pipe.send("go")
-            results.append(pipe.recv())
+        are_ready = [_received(pipe) for _, pipe in children]
+        for is_ready, (process, pipe) in zip(are_ready, children, strict=True):
+            if is_ready:
+                pipe.send("go")
+            result = _received(pipe)
             process.join()
-        return results
-    except EOFError:
-        raise SystemExit("A case failed: its error is above.") from None
+            yield result
     finally:
         for process, _ in children:
             process.kill()
 
 
+def _received(pipe: Connection) -> Any:
+    try:
+        return pipe.recv()
+    except EOFError:
+        return None
+
+
 def _child(case: Case, pipe: Connection) -> None:
     if case.keeps_memory:
         pkgutil.resolve_name("hairjax.cli.memory:keep_freed_memory")()
+    if case.candidate:
+        pkgutil.resolve_name("benchmarks.candidates:switch_on")([case.candidate])
     work: Work = pkgutil.resolve_name(case.function)(*case.arguments)
     warm_ups = [_time(work) for _ in range(work.warm_ups)]
     pipe.send("ready")

@@ -8,6 +8,7 @@ from hairjax.models.backbone import Architecture
 
 NETWORKS = {
     "ir50": (Architecture(), 10_572),
+    "ir50, 2M classes": (Architecture(), 2_000_000),
     "lfw_small": (Architecture((1, 1, 1, 1), (16, 32, 64, 128), 128), 4_038),
     "tiny": (Architecture((1, 1, 1, 1), (8, 8, 16, 16), 8), 16),
 }

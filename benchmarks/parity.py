@@ -1,7 +1,9 @@
 """Checks that this machine's device computes what the original implementations do."""
 
+import argparse
 import functools
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import jax
@@ -9,8 +11,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import hairjax
+from benchmarks.candidates import CANDIDATES, switch_on
 from benchmarks.inputs import morph_like
 from hairjax import augment, config, devices
+from hairjax.inference.network import backbone_forward
 from hairjax.inference.published.state_dict import (
     architecture_from_state_dict,
     variables_from_state_dict,
@@ -27,7 +31,9 @@ def embedding_error(reference: Path, dtype: str) -> float:
     tensors = _seeded(reference)["seeded_state_dict"]("adaface_ir50")
     expected = np.load(reference / "embeddings.npz")
     backbone = Backbone(architecture_from_state_dict(tensors), jnp.dtype(dtype))
-    actual = jax.jit(backbone.apply)(variables_from_state_dict(tensors, "bgr"), expected["images"])
+    actual = backbone_forward(backbone, variables_from_state_dict(tensors, "bgr"))(
+        expected["images"]
+    )
     wanted = expected["adaface_ir50"]
     return float(np.linalg.norm(actual - wanted) / np.linalg.norm(wanted))
 
@@ -57,9 +63,7 @@ def dprime_error(shift: float) -> float:
     embeddings, subject, hair, _ = morph_like(3000, ("CM",))
     embeddings = embeddings + np.float32(shift)
     table = hairjax.scoring.dprime(embeddings, subject, hair).set_index("pair")
-    units = embeddings / np.linalg.norm(embeddings.astype(np.float64), axis=1, keepdims=True)
-    first, second = np.triu_indices(len(units), 1)
-    scores, same = (units @ units.T)[first, second], subject[first] == subject[second]
+    scores, same, first, second = _all_pairs(embeddings, subject)
     bearded = (hair == "FH").astype(int)
     errors = []
     for count, pair in enumerate(("CS-CS", "CS-FH", "FH-FH")):
@@ -68,6 +72,24 @@ def dprime_error(shift: float) -> float:
         exact = (genuine.mean() - impostor.mean()) / np.sqrt((genuine.var() + impostor.var()) / 2)
         errors.append(abs(table["dprime"][pair] - exact))
     return max(errors)
+
+
+def miscounted_pairs(shift: float) -> float:
+    """False matches and false non-matches against float64 brute force, at the audit's threshold."""
+    embeddings, subject, hair, _ = morph_like(3000, ("CM",))
+    embeddings = embeddings + np.float32(shift)
+    row = hairjax.scoring.audit(embeddings, subject, hair, fmr=1e-3).rates.iloc[-1]
+    scores, same, *_ = _all_pairs(embeddings, subject)
+    is_match = scores >= row["threshold"]
+    exact = (is_match & ~same).sum(), (same & ~is_match).sum(), int(1e-3 * (~same).sum())
+    found = row[["false_matches", "false_non_matches", "false_matches"]].to_numpy(int)
+    return np.abs(found - exact).sum()
+
+
+def _all_pairs(embeddings: np.ndarray, subject: np.ndarray) -> tuple[np.ndarray, ...]:
+    units = embeddings / np.linalg.norm(embeddings.astype(np.float64), axis=1, keepdims=True)
+    first, second = np.triu_indices(len(units), 1)
+    return (units @ units.T)[first, second], subject[first] == subject[second], first, second
 
 
 def pasting_error() -> float:
@@ -91,6 +113,8 @@ def check(reference: Path | None) -> None:
     checks = [
         ("d′ against float64", functools.partial(dprime_error, 0), 1e-4),
         ("d′ against float64, mean cosine 0.998", functools.partial(dprime_error, 30), 1e-3),
+        ("miscounted pairs", functools.partial(miscounted_pairs, 0), 1),
+        ("miscounted pairs, mean cosine 0.998", functools.partial(miscounted_pairs, 30), 1),
         ("pasted hair against the CPU's", pasting_error, 1e-4),
     ]
     for dtype, limit in TOLERANCES.items() if reference else ():
@@ -102,8 +126,9 @@ def check(reference: Path | None) -> None:
     if not reference:
         print("  The networks are not checked: that needs --reference.")
     passed = []
-    for name, error_of, limit in checks:
-        error = error_of()
+    with ThreadPoolExecutor(len(checks)) as pool:  # Nearly all their time is compilation.
+        errors = list(pool.map(lambda check: check[1](), checks))
+    for (name, _, limit), error in zip(checks, errors, strict=True):
         passed.append(error < limit)
         print(f"  {name:<42}{error:9.1e}  limit {limit:g}{'' if passed[-1] else '  FAILED'}")
     if not all(passed):
@@ -115,6 +140,9 @@ def _seeded(reference: Path) -> dict:
 
 
 if __name__ == "__main__":
-    import sys
-
-    check(Path(sys.argv[1]) if sys.argv[1:] else None)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--reference", type=Path)
+    parser.add_argument("--candidates", action="store_true", help="with all of them switched on")
+    arguments = parser.parse_args()
+    switch_on(CANDIDATES if arguments.candidates else ())
+    check(arguments.reference)

@@ -31,13 +31,20 @@ def training_step(network: str, batch_size: int, steps: int, mode: str | None = 
 
 
 def embedding(network: str, count: int) -> Work:
-    model = torch_matcher.backbone(NETWORKS[network][0]).eval()
+    """In full float32, as hairjax embeds."""
+    torch.backends.cudnn.allow_tf32, torch.backends.cudnn.benchmark = False, True
+    model = torch_matcher.backbone(NETWORKS[network][0]).eval().to(DEVICE)
+    if DEVICE == "cuda":  # Without tensor cores, cuDNN's fastest kernels take channels first.
+        model = torch.compile(model.to(memory_format=torch.contiguous_format))
     images = torch.tensor(random_batch(count, 1)[0])
 
     @torch.inference_mode()
     def run() -> None:
-        for batch in images.split(8):
-            model(torch_matcher.scaled(batch))
+        batches = images.to(DEVICE).split(128 if DEVICE == "cuda" else 8)
+        layout = torch.contiguous_format if DEVICE == "cuda" else torch.channels_last
+        torch.cat(
+            [model(torch_matcher.scaled(x).contiguous(memory_format=layout)) for x in batches]
+        ).cpu()
 
     return Work(run, count)
 
@@ -122,7 +129,7 @@ def audit(images: int, groups: tuple[str, ...]) -> Work:
             )
             assert errors >= 0
 
-    return Work(run)
+    return Work(run, repeats=1 if images > 100_000 else 3)
 
 
 def _cells(test_set: TestSet) -> Iterator[tuple]:

@@ -24,19 +24,17 @@ def test_a_parity_check_past_its_limit_fails(monkeypatch, capsys):
     with pytest.raises(SystemExit, match="1"):
         parity.check(None)
     assert [line.endswith("FAILED") for line in capsys.readouterr().out.splitlines()[2:]] == [
-        False,
-        False,
-        True,
-    ]
+        False
+    ] * 4 + [True]
 
 
 def test_the_gpu_script_runs_on_a_cpu():
     pytest.importorskip("torch", reason="the baselines need the bench extra")
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.gpu", "--tiny"],
+        [sys.executable, "-m", "benchmarks.gpu", "--tiny", "audit", "step"],
         cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,
         check=True,
     )
-    assert done.stdout.count("hairjax is") == 3
+    assert done.stdout.count("hairjax is") == 6
