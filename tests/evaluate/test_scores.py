@@ -215,6 +215,23 @@ def test_two_lists_are_told_apart_by_their_names(tmp_path):
     assert row["genuine_mean"] == pytest.approx(scores[1].mean())
 
 
+@pytest.mark.parametrize(("mark", "point"), [(",", "."), (";", ","), ("\t", ".")])
+def test_a_list_may_have_columns_before_its_scores(mark, point, tmp_path):
+    table = PAIRS.assign(n=FIRST, score=PAIRS["score"].mask(FIRST % 9 == 0))
+    paths = [tmp_path / "a.txt", tmp_path / "b.txt"]
+    for path, label in zip(paths, (1, 0), strict=True):
+        rows = table.loc[table["label"] == label, ["path1", "n", "score"]]
+        rows.to_csv(path, sep=mark, decimal=point, index=False)
+    row, genuine = audit(paths).dprime.iloc[-1], table["score"][table["label"] == 1]
+    assert (row["n_genuine"], row["genuine_mean"]) == pytest.approx(
+        (genuine.count(), genuine.mean())
+    )
+
+    table.to_csv(paths[0], sep=mark, index=False)
+    with pytest.raises(HairjaxError, match="give --scores one table"):
+        audit(paths)
+
+
 def changed(column, value):
     table = PAIRS.astype({column: str})
     table.loc[7, column] = value

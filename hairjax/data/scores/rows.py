@@ -24,6 +24,8 @@ _CHUNK_ROWS = 400_000
 _HEAD_ROWS = 5000
 _LIST_BYTES = 1 << 23
 _SEPARATOR = "\x1f"
+_BEFORE_THE_SCORE = r"^(.*[\s;])?(.*[^\d+-].*,)?"  # A comma after digits alone is a decimal one.
+_IS_A_TABLE = r"(?i)\blabel[\s;,]|[\s;,]label$"
 _NAMES_IMPOSTORS = r"(?i)false|imp[oa]st|non[-_ ]?ma|(?<![a-z])(imp|diff|different|neg)(?![a-z])"
 
 Table: TypeAlias = str | Path | pd.DataFrame
@@ -117,9 +119,15 @@ def _read_list(path: Path, label: str) -> Iterator[pd.DataFrame]:
     try:
         with path.open(encoding=read_head(path, _LIST_BYTES)[1]) as file:
             for number, lines in enumerate(iter(lambda: file.readlines(_LIST_BYTES), [])):
-                last = text_column(lines).str.strip(' \t\n;,"\x1a')
-                last = last[last != ""].str.replace(r'^.*[\s;"]', "", regex=True)
-                if number == 0 and last[:1].str.contains("(?i)scor|sim|dist|gen|imp").any():
+                rows = text_column(lines).str.replace('"', "").str.strip(" \n\x1a")
+                rows = rows[rows.str.strip("\t;,") != ""]
+                if number == 0 and rows[:1].str.contains(_IS_A_TABLE).any():
+                    raise HairjaxError(
+                        f"{path} has a column of labels, so it is no list: give --scores one "
+                        "table, with a column for each matcher"
+                    )
+                last = rows.str.replace(_BEFORE_THE_SCORE, "", regex=True)
+                if number == 0 and last[:1].str.contains("(?i)scor|sim|dist|gen|imp|cos").any():
                     last = last[1:]
                 yield pd.DataFrame({"label": label, "score": last})
     except OSError as error:
