@@ -8,13 +8,13 @@ import logging
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from jaxtyping import Bool
+from jaxtyping import Bool, Int
 
 from hairjax.columns import brief, factorized, text_array, text_column
 from hairjax.errors import HairjaxError
@@ -40,42 +40,59 @@ _SPELLINGS = {
 }
 
 
+class Coded(NamedTuple):
+    """A column of text, as each row's place among its distinct labels."""
+
+    codes: Int[np.ndarray, " rows"]
+    labels: pa.Array
+
+    def says(self, label: str) -> Bool[np.ndarray, " rows"]:
+        return np.asarray(pc.equal(self.labels, label))[self.codes]
+
+    def text(self) -> pd.Series:
+        return text_column(self.labels.take(self.codes))
+
+
 def tidy_labels(
     subject: Any, category: Any, group: Any = None, sex: Any = None, attribute: str = "hair"
-) -> pd.DataFrame:
-    """The text columns `subject`, `category`, `group` and `sex`, with "" for no label."""
+) -> dict[str, Coded]:
+    """The columns `subject`, `category`, `group` and `sex`, with "" for no label."""
     source, images = "the labels", len(subject)
     if not images:
         raise HairjaxError("there are no images to audit: give at least two")
 
-    def tidy(name: str, values: Any) -> pd.Series:
+    def tidy(name: str, values: Any) -> Coded:
         if values is None:
-            return text_column(pa.nulls(images))
+            return Coded(np.zeros(images, np.int32), text_array([""]))
         if len(values) != images:
             raise HairjaxError(
                 f"{name} has {len(values):,} values for {images:,} images: give one for each image"
             )
-        return tidy_column(name, values, source)
+        return _tidied(name, values, source)
 
     given = {"subject": subject, "group": group, "sex": sex}
-    table = pd.DataFrame({name: tidy(name, values) for name, values in given.items()})
-    if (is_nameless := table["subject"] == "").any():
-        raise HairjaxError(f"row {is_nameless.idxmax()} has no subject: give every image one")
-    refuse_case_twins(text_array(table["subject"]), "subjects", source)
-    reconcile_subjects(table, source)
+    table = {name: tidy(name, values) for name, values in given.items()}
+    people = table["subject"]
+    if (is_nameless := people.says("")).any():
+        raise HairjaxError(f"row {is_nameless.argmax()} has no subject: give every image one")
+    _refuse_case_twins(people.labels, "subjects", source)
     table["category"] = tidy(attribute, category)
-    if attribute in ("sex", "group"):
-        _spread(table, "category", source)
+    for name in ("group", "sex", *["category"] * (attribute in ("sex", "group"))):
+        table[name], _ = _spread(people, name, table[name], source)
     return table
 
 
 def tidy_column(name: str, values: Any, source: str) -> pd.Series:
     """Spell a column of labels uniformly: `Male` is `M`, `N/A` is "", and `1.0` beside `1` is 1."""
-    codes, labels = factorized(_as_text(values))
+    return _tidied(name, values, source).text()
+
+
+def _tidied(name: str, values: Any, source: str) -> Coded:
+    codes, labels = written = _coded(values)
     if pc.any(pc.match_substring_regex(labels, "[^ -~]|^ | $|  ")).as_py():
         labels = _mapped(labels, _as_it_looks)
     if name == "split":
-        return text_column(pc.utf8_lower(labels).take(codes))
+        return _renamed(written, pc.utf8_lower(labels))
     if name == "subject":
         _refuse_lost_subjects(codes, labels, source)
     else:
@@ -83,8 +100,15 @@ def tidy_column(name: str, values: Any, source: str) -> pd.Series:
     if name in _SPELLINGS:
         labels = _mapped(labels, lambda label: _spelt(name, label, source))
     elif name != "subject":
-        refuse_case_twins(labels, "groups" if name == "group" else f"{name} labels", source)
-    return text_column(_whole_numbers_joined(labels).take(codes))
+        _refuse_case_twins(labels, "groups" if name == "group" else f"{name} labels", source)
+    return _renamed(written, _whole_numbers_joined(labels))
+
+
+def _renamed(column: Coded, labels: pa.Array) -> Coded:
+    if labels is column.labels:
+        return column
+    places, distinct = factorized(labels)
+    return Coded(places[column.codes], distinct)
 
 
 def same_label(cells: Any, label: str) -> Bool[np.ndarray, " rows"]:
@@ -102,15 +126,14 @@ def reconcile_subjects(table: pd.DataFrame, source: str) -> pd.Series:
 
     Returns the subjects who are M in some rows and F in others. Those rows stay as they are.
     """
-    if (is_torn := _spread(table, "group", source)).any():
-        torn = table["subject"][is_torn].unique()
-        groups = table["group"][(table["subject"] == torn[0]) & (table["group"] != "")].unique()
-        raise HairjaxError(
-            f"{source}: the subject {brief(torn[0])} is in the groups {brief(groups[0])} "
-            f"and {brief(groups[1])} ({len(torn):,} such in all): give each subject one group, "
-            "and give different people different names"
-        )
-    return table["subject"][_spread(table, "sex", source)].drop_duplicates()
+    people, is_torn = _coded(table["subject"]), np.zeros(len(table), bool)
+    for name in table.columns.intersection(["group", "sex"]):
+        stated = _coded(table[name])
+        filled, disagrees = _spread(people, name, stated, source)
+        is_torn |= disagrees
+        if filled is not stated:
+            table[name] = filled.text()
+    return table["subject"][is_torn].drop_duplicates()
 
 
 def name_rows(is_named: Bool[np.ndarray, " rows"]) -> str:
@@ -120,32 +143,48 @@ def name_rows(is_named: Bool[np.ndarray, " rows"]) -> str:
     return f"data row{'s' * (len(rows) > 1)} {', '.join(map(str, rows[:5]))}{more}"
 
 
-def _spread(table: pd.DataFrame, column: str, source: str) -> Bool[np.ndarray, " rows"]:
+def _spread(
+    people: Coded, name: str, column: Coded, source: str
+) -> tuple[Coded, Bool[np.ndarray, " rows"]]:
     """Fill each subject's empty cells, and mark the rows of subjects whose cells disagree."""
-    if column not in table or not (is_stated := (table[column] != "").to_numpy()).any():
-        return np.zeros(len(table), bool)
-    (people, names), (codes, labels) = factorized(table["subject"]), factorized(table[column])
-    stated, one_code = people[is_stated], np.full(len(names), -1, codes.dtype)
+    (person, names), (codes, labels), is_stated = people, column, ~column.says("")
+    stated, one_code = person[is_stated], np.full(len(names), -1, codes.dtype)
     one_code[stated] = codes[is_stated]
     is_torn = np.zeros(len(names), bool)
     is_torn[stated[codes[is_stated] != one_code[stated]]] = True
+    if name == "group" and is_torn.any():
+        groups = labels.take(pd.unique(codes[is_stated & (person == is_torn.argmax())]))
+        raise HairjaxError(
+            f"{source}: the subject {brief(names[is_torn.argmax()])} is in the groups "
+            f"{brief(groups[0])} and {brief(groups[1])} ({is_torn.sum():,} such in all): give each "
+            "subject one group, and give different people different names"
+        )
     one_code[is_torn] = -1
-    if (is_filled := ~is_stated & (one_code[people] >= 0)).any():
-        table[column] = text_column(labels.take(np.where(is_filled, one_code[people], codes)))
-        logger.info(f"{source}: {is_filled.sum():,} row(s) take their subject's {column}")
-    return is_torn[people]
+    if (is_filled := ~is_stated & (one_code[person] >= 0)).any():
+        column = Coded(np.where(is_filled, one_code[person], codes), labels)
+        logger.info(f"{source}: {is_filled.sum():,} row(s) take their subject's {name}")
+    return column, is_torn[person]
 
 
-def _as_text(values: Any) -> pa.Array:
+def _coded(values: Any) -> Coded:
     """A program's column may mix numbers, text, None and NaN, which Arrow does not take."""
     if isinstance(values, pa.Array | pa.ChunkedArray):
-        return text_array(values)
+        return Coded(*factorized(values))
+    if isinstance(values, np.ndarray) and values.dtype.kind == "U" and values.ndim == 1:
+        # To compare the bytes is several times quicker than to make text of every row.
+        buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
+        rows = pa.Array.from_buffers(pa.binary(values.itemsize), len(values), buffers)
+        found = rows.dictionary_encode()
+        labels = np.frombuffer(found.dictionary.buffers()[1], values.dtype, len(found.dictionary))
+        return Coded(found.indices.to_numpy(), text_array(labels))
     column = pd.Series(values if isinstance(values, list | pd.Series) else np.asarray(values))
-    if isinstance(column.dtype, pd.StringDtype) or column.dtype.kind in "iu":
-        return text_array(column)
+    if isinstance(column.dtype, pd.StringDtype):
+        return Coded(*factorized(column))
     codes, distinct = pd.factorize(column)
+    if column.dtype.kind in "iu" and codes.min(initial=0) == 0:
+        return Coded(codes, text_array(distinct))
     texts = [re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in pd.Index(distinct).astype(str)]
-    return text_array([*texts, ""]).take(codes % (len(texts) + 1))
+    return Coded(*factorized(text_array([*texts, ""]).take(codes % (len(texts) + 1))))
 
 
 def _mapped(labels: pa.Array, function: Callable[[str], str]) -> pa.Array:
@@ -191,9 +230,9 @@ def _refuse_lost_subjects(codes: np.ndarray, labels: pa.Array, source: str) -> N
         )
 
 
-def refuse_case_twins(labels: pa.Array, noun: str, source: str) -> None:
+def _refuse_case_twins(labels: pa.Array, noun: str, source: str) -> None:
     """`Yes` and `yes` would be counted apart."""
-    distinct = text_array(labels).unique()
+    distinct = labels.unique()
     codes, folded = factorized(pc.utf8_lower(distinct))
     if len(folded) < len(distinct):
         twins = distinct.filter(codes == np.bincount(codes).argmax())[:2]

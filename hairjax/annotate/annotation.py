@@ -1,11 +1,13 @@
 """The long step of `prepare`: a crop, landmarks, scores and a mask for every image."""
 
 import functools
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Int
 
 from hairjax.annotate.faces import Face, FaceFinder
 from hairjax.annotate.hair import HairModel
@@ -13,23 +15,32 @@ from hairjax.annotate.inputs import PrepareInputs
 from hairjax.annotate.labels import SCORES
 from hairjax.annotate.parts import Part, work_in_parts
 from hairjax.annotate.sheets import encode_png
+from hairjax.columns import brief
 from hairjax.crops import CROP
+from hairjax.data import Dataset
+from hairjax.data.copies import find_copies
 from hairjax.data.pairs import file_stems
 from hairjax.data.side_files import KINDS, NO_MASK, pack_masks
+from hairjax.data.skipped import COPY_REASON
 from hairjax.errors import HairjaxError
+
+logger = logging.getLogger(__name__)
 
 
 def annotate(inputs: PrepareInputs, crop_paths: pd.Series | None, folder: Path) -> None:
     """Save parts in `folder`, and under it the crops at `crop_paths`."""
     paths = inputs.given.dataset.manifest["path"]
     find_face = FaceFinder(inputs.given, inputs.options.aligned)
+    originals = _originals(inputs.given.dataset)
 
     def face_or_reason(position: int) -> Face | str:
-        if (original := inputs.copies.original[position]) != position:
-            return f"it is a copy of {paths.iat[original]}"
+        if (original := originals[position]) != position:
+            return COPY_REASON + paths.iat[original]
         try:
             face = find_face(position)
         except HairjaxError as error:
+            if error.kind == "missing_package":
+                raise
             return str(error)
         if crop_paths is not None:
             path = folder / crop_paths.iat[position]
@@ -55,6 +66,19 @@ def name_crops(manifest: pd.DataFrame) -> pd.Series:
     return names.mask(is_taken, names + "~" + manifest.index.astype("str")) + ".png"
 
 
+def _originals(dataset: Dataset) -> Int[np.ndarray, " images"]:
+    """The image that is kept in each one's place. Listed pairs need all of theirs."""
+    if dataset.pairs is not None:
+        return np.arange(len(dataset))
+    copies = find_copies(dataset)
+    if len(shared := dataset.manifest["path"][copies.is_disputed]):
+        logger.warning(
+            f"{dataset.source}: {len(shared):,} image(s), such as {brief(shared.iat[0])}, also "
+            "appear under another subject. An audit leaves them out: remove the wrongly named ones"
+        )
+    return copies.original
+
+
 def _summarize(model: HairModel, faces: Sequence[Face | str]) -> Part:
     part = {
         "reason": np.array([face if isinstance(face, str) else "" for face in faces]),
@@ -68,7 +92,7 @@ def _summarize(model: HairModel, faces: Sequence[Face | str]) -> Part:
     # Where no face shows, the model's answer would be noise.
     shown = [row for row, face in found.items() if face.landmarks is not None]
     crops = np.array([found[row].crop for row in shown], np.uint8).reshape(-1, CROP, CROP, 3)
-    predicted = model.predict(crops)
+    predicted = model.predict(crops, every_mask=True)
     part["scores"][shown] = np.transpose([getattr(predicted, name) for name in SCORES])
     part["masks"][shown], part["mask_is_ours"][shown] = pack_masks(predicted.mask), True
     for row, face in found.items():

@@ -18,20 +18,17 @@ from hairjax.files import cache_folder
 logger = logging.getLogger(__name__)
 
 _VERSION = 1  # Raise it when the points that an image gets change.
-_HASHED_IMAGES = 4096
 
 
 def ensure_landmarks(dataset: Dataset) -> Dataset:
     """The dataset as it is if any image has landmarks, else with ours.
 
-    They are kept by the list of images, so call this before drawing subsets of one dataset.
+    They are kept by a hash of every image, so call this before drawing subsets of one dataset.
     """
     if dataset.has_landmarks.any():
         return dataset
     images = dataclasses.replace(dataset, manifest=dataset.manifest[["path"]], side_files={})
-    folder = (
-        cache_folder().absolute() / f"landmarks-{_VERSION}" / images.fingerprint(_HASHED_IMAGES)
-    )
+    folder = cache_folder().absolute() / f"landmarks-{_VERSION}" / images.fingerprint()
     path = folder / "landmarks.npy"
     folder.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(folder / ".lock"):  # Runs that start together wait for the first.

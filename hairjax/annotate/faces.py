@@ -9,7 +9,7 @@ from hairjax.annotate import alignment, helper_models
 from hairjax.annotate.detection import Detector, sides_to_try
 from hairjax.annotate.given import Given
 from hairjax.annotate.landmarks import Landmarker
-from hairjax.data.decoding import decode_photo
+from hairjax.data.decoding import decode_photo, require_opencv_5
 from hairjax.errors import HairjaxError
 
 _MIN_POINT_SPREAD = 1.0
@@ -36,6 +36,7 @@ class FaceFinder:
     def __init__(self, given: Given, aligned: bool) -> None:
         self._given, self._aligned = given, aligned
         if not given.has_all_landmarks:
+            require_opencv_5()
             self._landmarker = Landmarker(helper_models.fetch(helper_models.MESH))
             if not aligned:
                 self._detector = Detector(helper_models.fetch(helper_models.DETECTOR))

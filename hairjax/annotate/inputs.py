@@ -1,8 +1,8 @@
 """All that `prepare` reads, gathered and checked before the work starts."""
 
 import dataclasses
+import functools
 import hashlib
-import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,17 +10,18 @@ from typing import Literal
 
 import pandas as pd
 
+from hairjax.annotate.corrections import has_scores, with_review_columns
 from hairjax.annotate.given import Given
 from hairjax.annotate.hair import HairModel, load_hair_model
-from hairjax.columns import brief
 from hairjax.data import Dataset
-from hairjax.data.copies import Copies, find_copies
+from hairjax.data.fingerprints import earlier_spellings
+from hairjax.data.reviews import PREPARED, REVIEWED, is_reviewed
 from hairjax.data.user_labels import MASK_SUFFIXES, find_files, read_hair_predictions
 from hairjax.errors import HairjaxError
 
-logger = logging.getLogger(__name__)
-
 LABELS = ("hair", "sex", "landmarks", "masks")
+_BUILT_IN_KEY = "fa9acf6432dd706f"
+"""Stands for the built-in model of every release, so that an upgrade leaves a folder finished."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Options:
         masks: a folder of facial-hair masks, named as the images are.
         landmarks: a folder of `.pts` files. Those beside the images are found without it.
         hair_model: weights to use in place of the built-in ones.
+        corrections: the file that `review.html` saved.
+        assume_aligned: `aligned`, and with no check that they are.
     """
 
     aligned: bool = False
@@ -45,8 +48,11 @@ class Options:
     masks: Path | None = None
     landmarks: Path | None = None
     hair_model: Path | None = None
+    corrections: Path | None = None
+    assume_aligned: bool = False
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "aligned", self.aligned or self.assume_aligned)
         if not set(self.relabel) <= set(LABELS):
             raise HairjaxError(f"--relabel is {self.relabel!r}: list some of {', '.join(LABELS)}")
         if (self.hair_predictions is None) != (self.hair_scale is None):
@@ -63,20 +69,50 @@ class PrepareInputs:
     """What decides the prepared dataset.
 
     Attributes:
-        key: a hash of all the rest, the images' bytes included.
+        earlier: if `prepare` made the source, its `hair` and review columns before any relabelling.
     """
 
     given: Given
     predictions: pd.DataFrame | None
+    earlier: pd.DataFrame | None
     hair_model: HairModel
     options: Options
-    copies: Copies
-    key: str
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash of all the rest, the images' bytes included. Folders store it."""
+        return self._key_with(self.given.dataset.manifest)
+
+    def has_key(self, stored: str | None) -> bool:
+        spellings = earlier_spellings(self.given.dataset.manifest)
+        return any(stored == self._key_with(manifest) for manifest in spellings)
+
+    def _key_with(self, manifest: pd.DataFrame) -> str:
+        dataset, options = self.given.dataset, self.options
+        digest = hashlib.sha256(dataset.readable_hashes.tobytes())
+        place = dataset.root if options.aligned else None  # The manifest will point there.
+        model = self.hair_model.fingerprint if options.hair_model else _BUILT_IN_KEY
+        digest.update(repr((place, options.hair_threshold, model)).encode())
+        earlier = self.earlier if PREPARED in manifest else None
+        reviewed = None if earlier is None else earlier[is_reviewed(earlier)]
+        for table in (manifest, self.predictions, reviewed):
+            if table is not None:
+                digest.update(repr(list(table)).encode())
+                digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
+        for side_file in dataset.side_files.values():
+            for block in side_file.blocks():
+                digest.update(block.tobytes())
+        for position, path in (*self.given.pts_files.items(), *self.given.mask_files.items()):
+            digest.update(b"%d " % position + path.read_bytes())
+        return digest.hexdigest()
 
 
 def gather(dataset: Dataset, options: Options) -> PrepareInputs:
     if dataset.has_embeddings:
         raise HairjaxError(f"{dataset.source} lists features, not images: evaluate it as it is")
+    earlier = None
+    if has_scores(dataset.manifest) or PREPARED in dataset.manifest:
+        earlier = with_review_columns(dataset)[["hair", PREPARED, REVIEWED]]
     dataset = dataclasses.replace(
         dataset,
         manifest=dataset.manifest.drop(
@@ -85,33 +121,17 @@ def gather(dataset: Dataset, options: Options) -> PrepareInputs:
         side_files={k: file for k, file in dataset.side_files.items() if k not in options.relabel},
     )
     manifest = dataset.manifest
-    hair_model, predictions = load_hair_model(options.hair_model), None
+    hair_model, predictions = hair_model_of(options), None
     if options.hair_predictions and options.hair_scale:
         predictions = read_hair_predictions(options.hair_predictions, manifest, options.hair_scale)
     pts_files = {} if "landmarks" in options.relabel else _pts_beside(dataset)
     pts_files |= _files_in(options.landmarks, manifest, (".pts",))
     given = Given(dataset, pts_files, _files_in(options.masks, manifest, MASK_SUFFIXES))
+    return PrepareInputs(given, predictions, earlier, hair_model, options)
 
-    hashes = dataset.readable_hashes
-    digest = hashlib.sha256(hashes.tobytes())
-    place = dataset.root if options.aligned else None  # The manifest will point there.
-    digest.update(repr((place, options.hair_threshold, hair_model.fingerprint)).encode())
-    for table in (manifest, predictions):
-        if table is not None:
-            digest.update(repr(list(table)).encode())
-            digest.update(pd.util.hash_pandas_object(table).to_numpy().tobytes())
-    for side_file in dataset.side_files.values():
-        for block in side_file.blocks():
-            digest.update(block.tobytes())
-    for position, path in (*given.pts_files.items(), *given.mask_files.items()):
-        digest.update(b"%d " % position + path.read_bytes())
-    copies = find_copies(dataset)
-    if len(shared := manifest["path"][copies.is_disputed]):
-        logger.warning(
-            f"{dataset.source}: {len(shared):,} image(s), such as {brief(shared.iat[0])}, also "
-            "appear under another subject. They are kept: remove the wrongly named ones"
-        )
-    return PrepareInputs(given, predictions, hair_model, options, copies, digest.hexdigest())
+
+def hair_model_of(options: Options) -> HairModel:
+    return load_hair_model(options.hair_model)
 
 
 def _pts_beside(dataset: Dataset) -> dict[int, Path]:

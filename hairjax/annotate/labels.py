@@ -8,6 +8,9 @@ from hairjax.data.majority import majority
 
 HAIR_SCORES = ("no_beard", "no_mustache", "shadow")
 SCORES = (*HAIR_SCORES, "male")
+# Stored datasets are known by these words to have the model's labels.
+HAIR_NOTE = "Hair is model-labelled by hairjax, and some labels are wrong."
+SEX_NOTE = "Where the source gave no sex, it is apparent sex, model-labelled by hairjax."
 
 
 def stated(manifest: pd.DataFrame, column: str) -> pd.Series:
@@ -29,6 +32,11 @@ def _apparent_sex(male: pd.Series) -> np.ndarray:
     return np.select([male > 0.5, male < 0.5], ["M", "F"], "")
 
 
+def by_rule(scores: pd.DataFrame, threshold: float) -> np.ndarray:
+    no_beard, no_mustache, shadow = (scores[name] for name in HAIR_SCORES)
+    return hair_labels(no_beard, no_mustache, shadow, threshold)
+
+
 def hair_by_image(
     manifest: pd.DataFrame, ours: pd.DataFrame, theirs: pd.DataFrame | None, threshold: float
 ) -> tuple[pd.Series, np.ndarray]:
@@ -37,18 +45,13 @@ def hair_by_image(
     The user's predictions come first, then the manifest's column, where empty means neither.
     Our model labels no woman, whom an audit would otherwise count as a clean-shaven man.
     """
-
-    def by_rule(scores: pd.DataFrame) -> np.ndarray:
-        no_beard, no_mustache, shadow = (scores[name] for name in HAIR_SCORES)
-        return hair_labels(no_beard, no_mustache, shadow, threshold)
-
     hair = stated(manifest, "hair")
     is_ours = np.full(len(hair), (hair == "").all()) & (manifest["sex"] != "F").to_numpy()
-    hair = hair.mask(is_ours, by_rule(ours))
+    hair = hair.mask(is_ours, by_rule(ours, threshold))
     if theirs is None:
         return hair, is_ours
     is_listed = theirs.notna().all(axis=1).to_numpy()
-    return hair.mask(is_listed, by_rule(theirs)), is_ours & ~is_listed
+    return hair.mask(is_listed, by_rule(theirs, threshold)), is_ours & ~is_listed
 
 
 def count_by_group(kept: pd.DataFrame, skipped: pd.DataFrame) -> pd.DataFrame:

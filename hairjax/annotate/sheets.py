@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Bool, UInt8
 
+from hairjax.annotate.labels import stated
 from hairjax.crops import CROP, Crops
 from hairjax.data import Dataset
 from hairjax.files import atomic
@@ -19,7 +20,10 @@ _MARK = np.array([0, 230, 120], np.uint8)
 
 def write_sheets(dataset: Dataset, folder: Path) -> None:
     """Write a sheet for each label that occurs, with every face's `row` beneath it."""
-    hair, is_woman = dataset.manifest["hair"].to_numpy(), dataset.manifest["sex"].to_numpy() == "F"
+    hair, is_woman = (
+        dataset.manifest["hair"].to_numpy(),
+        stated(dataset.manifest, "sex").to_numpy() == "F",
+    )
     shown = {
         **{label or "neither": ~is_woman & (hair == label) for label in ("CS", "FH", "")},
         "women": is_woman,
@@ -28,6 +32,7 @@ def write_sheets(dataset: Dataset, folder: Path) -> None:
     }
     for name, is_shown in shown.items():
         if not is_shown.any():
+            (folder / f"{name}.png").unlink(missing_ok=True)
             continue
         chosen = _sample(dataset.manifest["subject"], is_shown)
         images = dataset.images(chosen)

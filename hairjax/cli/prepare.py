@@ -11,6 +11,13 @@ def main(argv: list[str]) -> None:
     add("source", help="a folder per person, a manifest, RecordIO, MORPH, CelebA or a .bin set")
     add("--out", type=Path, metavar="DIR", help="a new folder (default: runs/prepared/SOURCE)")
     add("--aligned", action="store_true", help="the images are aligned 112×112 faces already")
+    add("--assume-aligned", action="store_true", help="--aligned, with no check that they are")
+    add(
+        "--corrections",
+        type=Path,
+        metavar="FILE",
+        help="apply what review.html saved; to the source itself, if it is a prepared folder",
+    )
     add(
         "--relabel",
         nargs="+",
@@ -36,8 +43,11 @@ def main(argv: list[str]) -> None:
     add("--landmarks", type=Path, metavar="DIR", help=".pts files that are not beside the images")
     arguments = vars(parser.parse_args(argv))
 
-    from hairjax.workflows.prepare import prepare
+    from hairjax.workflows.prepare import Options, is_only_correcting, prepare
 
-    source = arguments.pop("source")
-    out = arguments.pop("out") or Path("runs", "prepared", Path(source).resolve().stem)
-    print(prepare(source, out, **arguments).summary())
+    source, out = arguments.pop("source"), arguments.pop("out")
+    options, path = Options(**arguments), Path(source).expanduser()
+    folder = path.parent if path.stem == "manifest" else path
+    if out is None and is_only_correcting(folder, options):
+        out = folder
+    print(prepare(source, out or Path("runs", "prepared", path.resolve().stem), options).summary())

@@ -48,12 +48,10 @@ class Copies(NamedTuple):
         return self.original != np.arange(len(self.original))
 
 
-def find_copies(dataset: Dataset, subjects: pd.Series | None = None) -> Copies:
+def find_copies(dataset: Dataset) -> Copies:
     """Compare the pixels of those images whose signatures are close. They may be of any size."""
     from scipy.spatial import KDTree
 
-    if subjects is not None:  # TEMP
-        return group_copies(dataset, subjects)  # type: ignore[arg-type]
     signed = signatures(dataset)
     readable = np.flatnonzero(signed[:, 0] >= 0)
     # Equal signatures go into the tree once, since it is slow on a heap of equal points.

@@ -35,10 +35,16 @@ def hash_contents(
 def earlier_tables(manifest: pd.DataFrame) -> Iterator[pd.DataFrame]:
     """What `manifest` may have been when hairjax 0.1 stored a hash of all its columns.
 
-    Columns may have been appended since, and a word such as `NA` was then a group.
+    Columns may have been appended since.
     """
-    for width in range(manifest.shape[1], 1, -1):
+    yield from earlier_spellings(manifest)
+    for width in range(manifest.shape[1] - 1, 1, -1):
         yield manifest.iloc[:, :width]
+
+
+def earlier_spellings(manifest: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """`manifest`, and how hairjax 0.1 may have read it: to that, `NA` was a group."""
+    yield manifest
     if "group" in manifest and (manifest["group"] == "").any():
         for word in _WORDS_FOR_NO_GROUP:
             yield manifest.assign(group=manifest["group"].replace("", word))

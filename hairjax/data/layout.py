@@ -14,8 +14,11 @@ import pandas as pd
 from hairjax.data.dataset import FOLDER_COLUMN, SIDE_COLUMNS, Dataset
 from hairjax.data.images import Container, ImageStore
 from hairjax.data.manifest import read_manifest, row_numbers
+from hairjax.data.pairs import ListedPairs
+from hairjax.data.reviews import review_notes
 from hairjax.data.side_files import KINDS, SideFile
 from hairjax.data.sources.containers import open_container
+from hairjax.data.tables import read_table, write_table
 from hairjax.errors import HairjaxError
 from hairjax.files import read_record, write_record
 
@@ -24,11 +27,19 @@ logger = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 DESCRIPTION = "dataset.json"
 MANIFESTS = ("manifest.csv", "manifest.parquet")
+_PAIRS, _FOLDS = "pairs.csv", "pair_folds"
 
 
 def write_description(folder: Path, rows: int, **fields: Any) -> None:
     """Write `dataset.json`. `rows` is the length of the side files; `notes` go into reports."""
     write_record(folder / DESCRIPTION, FORMAT_VERSION, {"rows": rows, **fields})
+
+
+def write_pairs(folder: Path, pairs: ListedPairs) -> dict[str, int]:
+    """Store listed pairs by their images' `row`, and return their fields for `dataset.json`."""
+    columns = {"first": pairs.first, "second": pairs.second, "same": pairs.same.astype(int)}
+    write_table(pd.DataFrame(columns), folder / _PAIRS)
+    return {_FOLDS: pairs.folds}
 
 
 def assemble(
@@ -62,8 +73,19 @@ def open_manifest(path: Path) -> Dataset:
     return dataclasses.replace(
         dataset,
         is_synthetic=bool(description.get("synthetic")),
-        notes=tuple(description.get("notes", ())),
+        notes=(*description.get("notes", ()), *review_notes(manifest)),
+        pairs=_stored_pairs(root, manifest, description) if _FOLDS in description else None,
     )
+
+
+def _stored_pairs(root: Path, manifest: pd.DataFrame, description: dict[str, Any]) -> ListedPairs:
+    if "row" not in manifest:
+        raise HairjaxError(f"the pairs of {root} name their images by `row`: restore that column")
+    table = read_table(root / _PAIRS, ("first", "second", "same"))
+    first, second, same = (row_numbers(table[n], _PAIRS) for n in ("first", "second", "same"))
+    rows = manifest["row"].to_numpy()
+    images = max(first.max(initial=0), second.max(initial=0), rows.max()) + 2  # The last is -1's.
+    return ListedPairs(first, second, same == 1, description[_FOLDS]).among(rows, images)
 
 
 def _find_moved(paths: pd.Series, root: Path) -> tuple[str, str] | None:

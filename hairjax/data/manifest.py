@@ -14,7 +14,6 @@ from hairjax.columns import brief, factorized, text_array, text_column
 from hairjax.data.tables import column_name, read_table
 from hairjax.errors import HairjaxError
 from hairjax.spelling import name_rows, reconcile_subjects, same_label, tidy_column
-from hairjax.spelling import refuse_case_twins as refuse_case_twins
 
 logger = logging.getLogger(__name__)
 

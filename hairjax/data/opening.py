@@ -14,7 +14,7 @@ from hairjax.data.sources.listing import Listing
 from hairjax.data.sources.recordio import list_records
 from hairjax.data.sources.verification import list_verification_set
 from hairjax.data.spreadsheets import WORKBOOKS
-from hairjax.data.synthetic import default_synthetic
+from hairjax.data.synthetic import BUILT_IN, default_synthetic
 from hairjax.data.tables import has_columns
 from hairjax.data.text import unreadable
 from hairjax.errors import HairjaxError
@@ -57,8 +57,8 @@ def open_dataset(source: str | Path | Dataset) -> Dataset:
 
 
 def _resolve(source: str) -> tuple[Path, str | None]:
-    if source == "synthetic":
-        return default_synthetic(), None
+    if source in BUILT_IN:
+        return default_synthetic(source), None
     if source.startswith("tfds:"):
         return tfds.locate_tfds(source.removeprefix("tfds:")), None
     name, _, rule = source.rpartition("#")

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow.compute as pc
 from jaxtyping import Bool, Int, Shaped
 
-from hairjax.columns import factorized, text_column
+from hairjax.columns import text_column
 from hairjax.errors import HairjaxError
 from hairjax.notes import Note, note
-from hairjax.spelling import tidy_labels
+from hairjax.spelling import Coded, tidy_labels
 
 HAIR = ("CS", "FH")
 ALL = "all"
@@ -174,7 +174,7 @@ def encode_labels(
     if attribute == "hair":
         kind, categories = np.array([*map(HAIR.index, categories), -1])[kind], pd.Index(HAIR)
         if sex is not None:
-            kind, notes = _of_men(kind, table["sex"])
+            kind, notes = _of_men(kind, person, table["sex"])
     if len(categories) > MAX_CATEGORIES:
         raise HairjaxError(
             f"{attribute} has {len(categories):,} categories and the limit is {MAX_CATEGORIES}: "
@@ -213,9 +213,9 @@ def encode_labels(
     return labels
 
 
-def _encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
+def _encode(column: Coded) -> tuple[np.ndarray, pd.Index]:
     """Codes into the sorted distinct texts, with -1 for no label."""
-    codes, names = factorized(column)
+    codes, names = column
     order = pc.sort_indices(names).to_numpy()
     blanks = int(names[int(order[0])].as_py() == "")
     ranks = np.empty(len(order), np.int64)
@@ -223,9 +223,10 @@ def _encode(column: pd.Series) -> tuple[np.ndarray, pd.Index]:
     return ranks[codes], pd.Index(text_column(names.take(order[blanks:])))
 
 
-def _of_men(hair: np.ndarray, sex: pd.Series) -> tuple[np.ndarray, list[Note]]:
+def _of_men(hair: np.ndarray, person: np.ndarray, sex: Coded) -> tuple[np.ndarray, list[Note]]:
     """Women would all count as clean-shaven, and turn a gap between sexes into one of hair."""
-    woman, is_man, is_unknown = ((sex == name).to_numpy(bool) for name in ("F", "M", ""))
+    said_m, said_f = ((np.bincount(person, sex.says(name)) > 0)[person] for name in "MF")
+    is_man, woman, is_unknown = said_m & ~said_f, said_f & ~said_m, said_m == said_f
     labelled = hair >= 0
     left_out = note(
         "women_left_out",

@@ -46,7 +46,7 @@ def test_words_for_no_value_are_no_group_and_no_category(tmp_path):
     assert list(dataset.manifest["group"]) == expected
     assert len(dataset.where("glasses=")) == 5
     table = tidy_labels([*"abcdefg"], dataset.manifest["glasses"], words, attribute="glasses")
-    assert list(table["category"]) == list(table["group"]) == expected
+    assert list(table["category"].text()) == list(table["group"].text()) == expected
 
 
 def test_a_whole_number_is_one_label_however_it_is_written(tmp_path):
@@ -55,9 +55,10 @@ def test_a_whole_number_is_one_label_however_it_is_written(tmp_path):
     dataset = manifest_of(tmp_path, subject=written, band=written)
     assert list(dataset.manifest["subject"]) == expected
     assert dataset.where("band=1").positions.tolist() == [0, 1]
-    assert list(tidy_labels(expected, written, attribute="band")["category"]) == expected
+    assert list(tidy_labels(expected, written, attribute="band")["category"].text()) == expected
     mixed = tidy_labels([1, 1.0, "1", "1.0"], np.array([3.0, np.nan, 3, 4]), attribute="band")
-    assert mixed[["subject", "category"]].T.values.tolist() == [["1"] * 4, ["3", "", "3", "4"]]
+    assert list(mixed["subject"].text()) == ["1"] * 4
+    assert list(mixed["category"].text()) == ["3", "", "3", "4"]
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import logging
+
 import pooch
 import pytest
 
@@ -16,6 +18,14 @@ def no_downloads(monkeypatch):
 
     monkeypatch.setattr(pooch, "retrieve", guarded)
     monkeypatch.delenv("HAIRJAX_MODELS", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def own_logging(monkeypatch):
+    """The command sets these, and other tests rely on them."""
+    logger = logging.getLogger("hairjax")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
 
 
 @pytest.fixture

@@ -15,11 +15,11 @@ class ColourModel:
     def __init__(self):
         self.seen = 0
 
-    def predict(self, images):
+    def predict(self, images, every_mask=False):
         self.seen += len(images)
         no_beard, no_mustache, male = images[:, 56, 56].T / np.float32(255)
         masks = np.zeros(images.shape[:3], bool)
-        masks[:, 84:] = True
+        masks[:, 84:] = (every_mask | (np.minimum(no_beard, no_mustache) < 0.7))[:, None, None]
         return HairPrediction(no_beard, no_mustache, 0 * male, male, masks)
 
 

@@ -1,7 +1,6 @@
 """The whole workflow on made-up images, whose landmarks are given."""
 
 import errno
-import logging
 import os
 import shutil
 import signal
@@ -177,10 +176,7 @@ def test_nothing_of_the_users_is_overwritten(source, out, tmp_path):
     assert (out / "manifest.csv").read_text() == edited
 
 
-def test_the_command_says_when_photos_are_not_aligned(source, out, capsys, monkeypatch):
-    for name in ("handlers", "propagate"):  # The command sets them, and other tests rely on them.
-        logger = logging.getLogger("hairjax")
-        monkeypatch.setattr(logger, name, getattr(logger, name))
+def test_the_command_says_when_photos_are_not_aligned(source, out, capsys):
     for path in source.glob("*/*.png"):
         Image.open(path).resize((150, 150)).save(path)
     with pytest.raises(SystemExit, match="2"):
@@ -218,10 +214,10 @@ from hairjax.annotate import inputs
 from tests.prepare.fakes import ColourModel
 
 class Stopping(ColourModel):
-    def predict(self, images):
+    def predict(self, images, every_mask):
         if self.seen == 3:
             os.kill(os.getpid(), int(sys.argv[3]))
-        return super().predict(images)
+        return super().predict(images, every_mask)
 
 parts.PART_SIZE, inputs.load_hair_model = 3, lambda _: Stopping()
 prepare(*sys.argv[1:3])
