@@ -22,13 +22,14 @@ from hairjax.scoring.proportions import compare_rates
 from hairjax.scoring.rates import rate_columns
 from hairjax.scoring.scores import COSINE, Impostors, Sums, Wanted
 from hairjax.scoring.separation import separate
-from hairjax.scoring.thresholds import SUPPORT, allowed_false_matches
+from hairjax.scoring.thresholds import allowed_false_matches
 
 BEFORE, AFTER, PER_PAIR_TYPE = "before", "after", "threshold per pair type"
 WOMEN, EVERYONE = "women", "everyone"
 HAIR_PAIRS = ("CS-CS", "CS-FH", "FH-FH")
 
 _PAIRS = {**{pair: pair for pair in HAIR_PAIRS}, f"{WOMEN}-{WOMEN}": WOMEN, ALL: ALL}
+_FEWEST_MATCHES = 5  # That a pair type's own threshold must let through.
 _SEPARATION = ["dprime", "dprime_low", "dprime_high", "genuine_mean", "impostor_mean"]
 
 Values = Float[np.ndarray, "images d"]
@@ -123,9 +124,10 @@ def _schemes(
 
     shared = np.full(of_type.shape, impostors.limit(allowed, everyone, np.ones_like(of_type, bool)))
     schemes = {BEFORE: _Scheme(sums, errors(shared, everyone), shared)}
-    if half is not None:
-        limits = [_own_limits(scores, impostors, half != h, fmr, shared) for h in (0, 1)]
-        one, other = (errors(limits[h], half == h) for h in (0, 1))
+    halves = [] if half is None else [half == 0, half == 1]
+    limits = [_own_limits(scores, impostors, ~held_out, fmr, shared) for held_out in halves]
+    if limits and not np.isnan(limits).any():
+        one, other = map(errors, limits, halves)
         both = (
             one.confusions
             and other.confusions
@@ -144,14 +146,15 @@ def _schemes(
 def _own_limits(
     scores: AllPairs, impostors: Impostors, fitting: np.ndarray, fmr: float, shared: np.ndarray
 ) -> np.ndarray:
-    """A pair type with too few pairs keeps the shared threshold."""
+    """NaN for a pair type with too few pairs. Other pairs keep the shared threshold."""
     labels, limits = scores.labels, shared.copy()
     pairs = scores.counts(fitting).impostor.sum(axis=1) // 2
     styles = [place for place, name in enumerate(labels.categories) if name in HAIR]
     for a, b in itertools.combinations_with_replacement(styles, 2):
         is_type = labels.places == labels.places[a, b]
-        if (allowed := allowed_false_matches(fmr, int(pairs[labels.places[a, b]]))) >= SUPPORT:
-            limits[is_type] = impostors.limit(allowed, fitting, is_type)
+        allowed = allowed_false_matches(fmr, int(pairs[labels.places[a, b]]))
+        is_enough = allowed >= _FEWEST_MATCHES
+        limits[is_type] = impostors.limit(allowed, fitting, is_type) if is_enough else np.nan
     return limits
 
 

@@ -13,6 +13,7 @@ from hairjax.scoring.labels import ALL
 
 # A harm is a change that is distinguishable from none, and at least this large.
 FNMR_HARM, FMR_HARM, DPRIME_HARM = 1.15, 1.25, 0.02
+DPRIME_HARM_ALONE = 0.1  # Errors are what matter, and a lower d′ can come with fewer of them.
 _SMALLEST_GAIN = 0.9  # What is left of the spread, or of the mixed pairs' FNMR.
 _FORMS: dict[str, Callable[[float], str]] = {"fmr": scientific, "fnmr": percent, "dprime": number}
 
@@ -108,14 +109,15 @@ def _harms(table: pd.DataFrame) -> list[str]:
     harms = []
     for old, new in zip(before, after, strict=True):
         pairs = {ALL: "all pairs", WOMEN: "women"}.get(new["pair"], f"{new['pair']} pairs")
-        whose = pairs if new["group"] == after[0]["group"] else f"{pairs} in {new['group']}"
+        whose = pairs if new["group"] == after[0]["group"] else f"{pairs} in group {new['group']}"
         if new["fnmr_ratio_low"] > 1 and new["fnmr_ratio"] > FNMR_HARM:
             harms.append(f"raises the FNMR of {whose} {_from_to(old, new, 'fnmr')}")
         if new["pair"] in HAIR_PAIRS:  # Moving their FMRs towards each other is the aim.
             continue
         if new["fmr_ratio_low"] > 1 and new["fmr"] > FMR_HARM * max(old["fmr"], new["target_fmr"]):
             harms.append(f"raises the FMR of {whose} {_from_to(old, new, 'fmr')}")
-        if new["dprime_change_high"] < 0 and new["dprime"] < (1 - DPRIME_HARM) * old["dprime"]:
+        allowed = DPRIME_HARM if new["fnmr"] > old["fnmr"] else DPRIME_HARM_ALONE
+        if new["dprime_change_high"] < 0 and new["dprime"] < (1 - allowed) * old["dprime"]:
             harms.append(f"lowers the d′ of {whose} {_from_to(old, new, 'dprime')}")
     return harms
 

@@ -159,7 +159,7 @@ def _lift(source: Dataset, photos: pd.DataFrame, outlines: np.ndarray) -> Donors
 def _too_few(source: Dataset, found: int, style: str) -> HairjaxError:
     return HairjaxError(
         f"pasting takes {FEWEST_DONORS} {style} men with landmarks as donors, and {source.source} "
-        f"has {found} to spare: give --donors a dataset with men of both styles ({PREPARE})",
+        f"has {found} to spare: give --donors a dataset with more ({PREPARE})",
         "too_few_donors",
     )
 

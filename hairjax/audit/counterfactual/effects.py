@@ -47,7 +47,7 @@ def counterfactual_tables(
     point = OperatingPoint(threshold=threshold, dprime_only=threshold is None)
     audit = audit_faces(faces, point, between_groups=False)
 
-    table = audit.dprime.join(audit.rates[audit.rates.columns.difference(audit.dprime, sort=False)])
+    table = audit.dprime.join(audit.rates.drop(columns=list(audit.dprime), errors="ignore"))
     table = table[table["pair"] == _ACROSS].sort_values("group", kind="stable")
     condition = table["model"]
     names = dict(zip("ab", condition.str.split("-", expand=True).to_numpy().T, strict=True))

@@ -111,8 +111,8 @@ def plan_counterfactual(inputs: AuditInputs) -> Experiment | None:
     source = open_dataset(inputs.options.donors) if inputs.options.donors else dataset
     needed = photos["subject"].value_counts(sort=False)
     beards = pasting.find_beards(source, needed)
-    has_clean_men = "CS" in set(source.manifest["hair"])
-    shams = pasting.find_shams(beards, source if has_clean_men else dataset, needed)
+    shaven = set(source.manifest["subject"][source.manifest["hair"] == "CS"]) - set(beards.people)
+    shams = pasting.find_shams(beards, source if len(shaven) >= len(beards) else dataset, needed)
     beards = beards.take(slice(len(shams)))
     is_donor = photos["subject"].isin([*beards.people, *shams.people])
     photos = photos[~is_donor]

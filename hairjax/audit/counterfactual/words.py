@@ -24,7 +24,7 @@ def sentences(effects: pd.DataFrame) -> list[str]:
         return []
     said, net = [], effects[effects["effect"] == "net"]
     for (model, group), rows in net.groupby(["model", "group"], sort=False):
-        names = {"model": f" with {model}", "group": f" in {group}"}
+        names = {"model": f" with {model}", "group": f" in group {group}"}
         where = "".join(names[name] for name in varying(effects))
         clear = [_clause(row) for row in rows.to_dict("records") if row["distinguishable"]]
         what = "; it ".join(clear) or "has no effect that is distinguishable from the sham’s"
@@ -82,6 +82,8 @@ def _form(metric: str, value: float) -> str:
 
 def _effect(row: Row, intervals: bool) -> str:
     value, low, high = (_form(row["metric"], row[name]) for name in ("value", "low", "high"))
+    if row["value"] == float("inf"):  # The other condition has no errors.
+        return f"at least {low}×"
     value += "×" * (row["metric"] != "genuine")
     return f"{value} ({span(low, high)})" if intervals else value
 

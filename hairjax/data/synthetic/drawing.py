@@ -67,6 +67,7 @@ def draw_portrait(rng: np.random.Generator, person: Person, style: Style) -> Por
     backdrop = (rng.uniform(170, 215) + rng.uniform(0, 40, 3)).tolist()
     cv2.rectangle(canvas.pixels, (0, 0), canvas.hair.shape, backdrop, cv2.FILLED)
     _draw_head(canvas, rng, person, points)
+    _draw_cap(canvas, person)
     _draw_facial_hair(canvas, rng, person, points, style)
     _draw_mouth(canvas, person, points)
     _draw_nose(canvas, person, points)
@@ -82,7 +83,8 @@ def _draw_head(canvas: _Canvas, rng: np.random.Generator, person: Person, points
     skin, hair, half = person.skin, person.hair, person.half_width
     if not person.is_male:
         canvas.fill(_oval(56, 66, half + 13, 72), hair * 0.85)
-    canvas.fill(_oval(56, 130, 60, 28), rng.uniform(50, 190, 3))
+    shirt = person.outfit.shirt if person.outfit else rng.uniform(50, 190, 3)
+    canvas.fill(_oval(56, 130, 60, 28), shirt)
     canvas.fill(_oval(56, 102, 23, 24), skin * 0.8)
     crown = _oval(56, 38, half + 4.5, 38 + rng.normal(0, 1.2))
     canvas.fill(crown, hair)
@@ -107,6 +109,14 @@ def _draw_head(canvas: _Canvas, rng: np.random.Generator, person: Person, points
     canvas.dots(person.moles, 1.5, skin * 0.42)
     if person.has_dimple:
         canvas.stroke(_oval(56, 103, 5, 3)[4:13], skin * 0.78, 1.2)
+
+
+def _draw_cap(canvas: _Canvas, person: Person) -> None:
+    if outfit := person.outfit:
+        half = person.half_width + 5
+        canvas.fill(_oval(56, 20, half, 26)[16:], outfit.cap)
+        canvas.stroke(np.array([[58 - half, 20], [54 + half, 20]]), outfit.band, 8)
+        canvas.dots(np.array([[56.0, 7]]), 7, outfit.badge)
 
 
 def _draw_facial_hair(

@@ -1,6 +1,7 @@
 """Invented people: what stays the same in all their pictures, and where their landmarks lie."""
 
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -12,6 +13,15 @@ SKINS = {"A": ((255, 224, 200), (226, 170, 128)), "B": ((198, 138, 94), (118, 76
 _HAIRS = ((34, 28, 30), (70, 46, 34), (116, 74, 42), (168, 78, 38), (206, 160, 84), (156, 156, 162))
 _HAIR_SHARES = {"A": (0.15, 0.2, 0.2, 0.15, 0.17, 0.13), "B": (0.45, 0.25, 0.05, 0.08, 0.02, 0.15)}
 _IRISES = ((92, 56, 30), (48, 32, 26), (58, 118, 178), (70, 132, 84), (150, 112, 44))
+
+
+class Outfit(NamedTuple):
+    """Colours that someone always wears, as cartoon characters do."""
+
+    shirt: Color
+    cap: Color
+    band: Color
+    badge: Color
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +52,7 @@ class Person:
     has_dimple: bool
     moles: Float[np.ndarray, "moles 2"]
     freckles: Float[np.ndarray, "freckles 2"]
+    outfit: Outfit | None = None
 
 
 def invent_person(rng: np.random.Generator, group: str, is_male: bool) -> Person:

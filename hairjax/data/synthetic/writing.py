@@ -1,5 +1,7 @@
 """A cast of invented people, written as an ordinary dataset folder."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -10,26 +12,29 @@ from tqdm import tqdm
 
 from hairjax.data.layout import DESCRIPTION, FORMAT_VERSION, MANIFESTS, write_description
 from hairjax.data.side_files import pack_masks
-from hairjax.data.synthetic.drawing import Style, draw_portrait
-from hairjax.data.synthetic.people import SKINS, invent_person
+from hairjax.data.synthetic.casts import Role, demo_cast, plain_cast
+from hairjax.data.synthetic.drawing import draw_portrait
 from hairjax.data.tables import write_table
 from hairjax.errors import HairjaxError
 from hairjax.files import atomic, cache_folder, read_record
 
-_DEFAULT_FOLDER = "synthetic-1"  # A new number for each change to the drawings.
-_STYLES_OF_A_MAN: tuple[Style, ...] = (*("shaven", "beard") * 3, "mustache")
-_STYLES_OF_A_MAN += (*("shaven", "beard") * 3, "stubble")
+BUILT_IN: dict[str, tuple[str, Callable[[], list[Role]]]] = {
+    "synthetic": ("synthetic-1", functools.partial(plain_cast, 168, 14, 0)),
+    "synthetic-demo": ("synthetic-demo-1", demo_cast),
+}
+"""By name, each set's folder in the cache and its cast. A changed drawing needs a new folder."""
+
 _HAIR_LABELS = {"shaven": "CS", "beard": "FH"}
 
 
-def default_synthetic() -> Path:
-    """The folder of the built-in faces, drawn into the user's cache on first use."""
-    folder = cache_folder() / _DEFAULT_FOLDER
+def default_synthetic(name: str = "synthetic") -> Path:
+    """The folder of some built-in faces, drawn into the user's cache on first use."""
+    folder, cast = cache_folder() / BUILT_IN[name][0], BUILT_IN[name][1]
     if not (folder / MANIFESTS[0]).exists():
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder / ".lock"):
             if not (folder / MANIFESTS[0]).exists():
-                write_synthetic(folder)
+                _write(folder, cast(), seed=0)
     return folder
 
 
@@ -42,25 +47,24 @@ def write_synthetic(
     `split=test`; every 24 people hold these shares exactly. A man's images alternate between CS
     and FH, and every seventh has only a mustache or stubble, which is neither.
     """
-    folder = Path(folder)
     if min(subjects, images_per_subject) < 1:
         raise HairjaxError("subjects and images_per_subject must be at least 1")
-    _claim(folder, subjects * images_per_subject, seed)
+    return _write(Path(folder), plain_cast(subjects, images_per_subject, seed), seed)
+
+
+def _write(folder: Path, cast: list[Role], seed: int) -> Path:
+    _claim(folder, sum(len(role.styles) for role in cast), seed)
     rows: list[tuple[str | int, ...]] = []
     landmarks, masks = [], []
-    for number in tqdm(range(subjects), desc="Drawing faces", delay=1, leave=False, disable=None):
-        rng = np.random.default_rng([seed, number])
-        subject, group, is_male = f"toon{seed}-{number:04d}", [*SKINS][number % 2], number % 8 < 6
-        split = "test" if number % 3 == 2 else "train"
-        person = invent_person(rng, group, is_male)
+    for role in tqdm(cast, desc="Drawing faces", delay=1, leave=False, disable=None):
+        subject, group, split, person, styles, rng = role
         (folder / "images" / subject).mkdir(parents=True, exist_ok=True)
-        for shot in range(images_per_subject):
-            style = _STYLES_OF_A_MAN[shot % len(_STYLES_OF_A_MAN)] if is_male else "shaven"
+        for shot, style in enumerate(styles):
             portrait = draw_portrait(rng, person, style)
             path = f"images/{subject}/{subject}_{shot + 1:04d}.jpg"
             _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(portrait.image, cv2.COLOR_RGB2BGR))
             (folder / path).write_bytes(jpeg.tobytes())
-            sex, hair = ("M", _HAIR_LABELS.get(style, "")) if is_male else ("F", "")
+            sex, hair = ("M", _HAIR_LABELS.get(style, "")) if person.is_male else ("F", "")
             rows.append((path, subject, sex, group, hair, split, len(rows)))
             landmarks.append(portrait.landmarks.astype(np.float32))
             masks.append(pack_masks(portrait.mask))
