@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from hairjax.audit.order import refuse_other_array, refuse_wrong_order
+from hairjax.audit.order import refuse_wrong_order
 from hairjax.data import Dataset
 from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
@@ -69,9 +69,35 @@ def own_embeddings(
 def describe_embeddings(
     values: np.ndarray, name: str, origin: str, sha256: str | None = None
 ) -> Embedded:
-    digest = hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
+    digest = sha256 or hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
     source = Source(name, f"embeddings of width {values.shape[1]}", digest, sha256)
     return Embedded(source, values, origin)
+
+
+def refuse_other_array(values: np.ndarray, origin: str) -> None:
+    """Arrays that have a row for each image, and still are not embeddings."""
+    if values.ndim != 2 or not np.can_cast(values.dtype, np.float64):
+        raise HairjaxError(
+            f"{origin} has shape {values.shape} and type {values.dtype}: give a row of real "
+            "numbers for each image"
+        )
+    corner = values[:128, :128].astype(np.float64)
+    if len(values) == values.shape[1] > 2:
+        upper = np.triu_indices(len(corner), 1)
+        one, other = corner[upper], corner.T[upper]
+        if np.var(one - other) < 0.1 * np.var(one):
+            raise HairjaxError(
+                f"{origin} is square and symmetric, so it holds scores of pairs: give the "
+                "embeddings, or list the pairs in a table for --scores",
+                "score_matrix",
+            )
+    for column in (0, -1)[: values.shape[1]]:
+        steps = np.diff(values[:, column].astype(np.float64))
+        if len(steps) > 8 and steps.any() and np.isin(steps, (0, 1)).all() and steps.sum() > 3:
+            raise HairjaxError(
+                f"the {'last' if column else 'first'} column of {origin} counts upwards, as an "
+                "index or a label does: remove it"
+            )
 
 
 def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Whether a user's array has an embedding in each row, in the order of the manifest.
+"""Whether a user's embeddings are in the order of the manifest.
 
 A weak matcher and a wrong order both give low genuine scores. So nothing is refused for those
 alone: the rows must also show people other than the ones that the manifest names.
@@ -13,6 +13,7 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int
 from scipy.special import ndtri
 
+from hairjax.audit.sorting import better_sort
 from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 
@@ -21,32 +22,6 @@ _MOST_PAIRS = 30_000
 _MOST_ROWS = 50_000
 _BLOCK = 128
 _PROBES = 128
-
-
-def refuse_other_array(values: np.ndarray, origin: str) -> None:
-    """Arrays that have a row for each image, and still are not embeddings."""
-    if values.ndim != 2 or not np.can_cast(values.dtype, np.float64):
-        raise HairjaxError(
-            f"{origin} has shape {values.shape} and type {values.dtype}: give a row of real "
-            "numbers for each image"
-        )
-    corner = values[:_BLOCK, :_BLOCK].astype(np.float64)
-    if len(values) == values.shape[1] > 2:
-        upper = np.triu_indices(len(corner), 1)
-        one, other = corner[upper], corner.T[upper]
-        if np.var(one - other) < 0.1 * np.var(one):
-            raise HairjaxError(
-                f"{origin} is square and symmetric, so it holds scores of pairs: give the "
-                "embeddings, or list the pairs in a table for --scores",
-                "score_matrix",
-            )
-    for column in (0, -1)[: values.shape[1]]:
-        steps = np.diff(values[:, column].astype(np.float64))
-        if len(steps) > 8 and steps.any() and np.isin(steps, (0, 1)).all() and steps.sum() > 3:
-            raise HairjaxError(
-                f"the {'last' if column else 'first'} column of {origin} counts upwards, as an "
-                "index or a label does: remove it"
-            )
 
 
 def refuse_wrong_order(values: np.ndarray, manifest: pd.DataFrame, origin: str) -> None:
@@ -85,6 +60,12 @@ def refuse_wrong_order(values: np.ndarray, manifest: pd.DataFrame, origin: str) 
             f"since: {advice}",
             "wrong_order",
             rows=spans,
+        )
+    if better := better_sort(manifest, rows, faces.unit):
+        raise HairjaxError(
+            f"{origin} fits the hair, sex and group labels far better if its rows follow the paths "
+            f"sorted {better}, so it was probably made in that order: {advice}",
+            "wrong_order",
         )
 
 
@@ -147,32 +128,33 @@ def _shifted(faces: _Faces) -> list[tuple[int, int]]:
     Each row is ranked among the rows near it, so that a group that the matcher serves badly,
     or whose people look alike, is compared with itself.
     """
-    rank, rivals = _neighbour_ranks(faces)
-    is_border = faces.subject[:-1] != faces.subject[1:]
+    starts = range(0, len(faces) - 1, _BLOCK * (len(faces) // _MOST_ROWS + 1))
+    blocks = [_neighbour_ranks(faces, start) for start in starts]
+    row, rank, rivals = map(np.concatenate, zip(*blocks, strict=True))
+    is_border = faces.subject[row] != faces.subject[row + 1]
     borders, top = np.flatnonzero(is_border), np.maximum(1, rivals // 50)
     runs_on, breaks_off = is_border & (rank < top), ~is_border & (rank > rivals / 5)
     by_chance = np.clip(2 * top / (rivals + 1), 0.04, 0.3)[borders]
-    stretches = [(borders[a], borders[b] + 1) for a, b in _excess(runs_on[borders], by_chance, 0.3)]
+    stretches = [borders[[a, b]] for a, b in _excess(runs_on[borders], by_chance, 0.3)]
     # Twins, or one person under two names, also run on. But their own images hold together.
-    return [(a, b) for a, b in stretches if 3 * breaks_off[a:b].sum() >= runs_on[a:b].sum()]
+    return [
+        (row[a], row[b] + 1)
+        for a, b in stretches
+        if 3 * breaks_off[a:b].sum() >= runs_on[a : b + 1].sum()
+    ]
 
 
-def _neighbour_ranks(faces: _Faces) -> tuple[Int[np.ndarray, " N-1"], Int[np.ndarray, " N-1"]]:
-    """How many nearby strangers score as high as each row's next, and how many were tried."""
-    ranks, rivals = [], []
-    for start in range(0, len(faces) - 1, _BLOCK):
-        # The last block reaches back, so that it has as many strangers as the rest.
-        stop = min(start + _BLOCK + 1, len(faces))
-        near = np.arange(max(0, min(start, stop - _BLOCK)), stop)
-        vectors, subject = faces.unit(near), faces.subject[near]
-        scores, is_stranger = vectors @ vectors.T, subject[:, None] != subject
-        is_stranger &= np.abs(near[:, None] - near) > 1
-        to_next, new = np.diagonal(scores, 1)[:, None], start - near[0]
-        above = [((scores[s] >= to_next) & is_stranger[s]).sum(1) for s in np.s_[:-1, 1:]]
-        tried = is_stranger.sum(1)
-        ranks.append(np.minimum(*above)[new:])
-        rivals.append(np.minimum(tried[:-1], tried[1:])[new:])
-    return np.concatenate(ranks), np.concatenate(rivals)
+def _neighbour_ranks(faces: _Faces, start: int) -> Int[np.ndarray, "3 block"]:
+    """A block's rows, how many strangers score as high as each one's next, and of how many."""
+    stop = min(start + _BLOCK + 1, len(faces))
+    near = np.arange(max(0, min(start, stop - _BLOCK)), stop)  # The last block reaches back.
+    vectors, subject = faces.unit(near), faces.subject[near]
+    scores = vectors @ vectors.T
+    is_stranger = (subject[:, None] != subject) & (np.abs(near[:, None] - near) > 1)
+    to_next, tried = np.diagonal(scores, 1)[:, None], is_stranger.sum(1)
+    above = [((scores[side] >= to_next) & is_stranger[side]).sum(1) for side in np.s_[:-1, 1:]]
+    table = np.stack([near[:-1], np.minimum(*above), np.minimum(tried[:-1], tried[1:])])
+    return table[:, start - near[0] :]
 
 
 def _strayed(faces: _Faces) -> list[tuple[int, int]]:

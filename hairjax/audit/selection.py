@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Shaped
+from jaxtyping import Bool, Int, Shaped
 
 from hairjax.audit.options import AuditOptions
 from hairjax.data import Dataset
@@ -26,7 +26,7 @@ Images = Bool[np.ndarray, " images"]
 _REASONS = {
     "trained_on": (
         "trained",
-        "{images:,} image(s) of {subjects:,} subject(s) seen in training or fitting, which flatter the result",
+        "{images:,} image(s) of {subjects:,} subject(s) seen in training, which flatter the result",
     ),
     "disputed_copies": (
         "copies",
@@ -131,7 +131,7 @@ def capped(chosen: Selection, labels: Labels, options: AuditOptions) -> Selectio
 def copies_in(dataset: Dataset, embeddings: Sequence[np.ndarray]) -> Copies:
     """Copies by their pixels, or by identical embeddings where an image cannot be read."""
     subjects = dataset.manifest["subject"]
-    by_pixels = find_copies(dataset)
+    by_pixels = find_copies(dataset) if _has_any_image(dataset) else _none_readable(len(dataset))
     missing = by_pixels.unreadable
     if dataset.pairs is not None:  # Its subjects are a guess, so two may well share a photo.
         by_pixels = by_pixels._replace(is_disputed=np.zeros(len(dataset), bool))
@@ -141,12 +141,29 @@ def copies_in(dataset: Dataset, embeddings: Sequence[np.ndarray]) -> Copies:
     telling = [values for values in embeddings if _tells_images_apart(values)]
     if not missing.any() or not telling:
         return by_pixels
-    keys = np.empty(len(dataset), "S16")
-    for image, original in enumerate(by_pixels.original):
-        rows = b"".join(values[original].tobytes() for values in telling)
-        keys[image] = hashlib.sha256(rows).digest()[:16]
-    same = group_copies(keys, subjects)
+    twin = _first_identical(telling)[by_pixels.original]
+    same = group_copies(twin, subjects)
     return same._replace(is_disputed=same.is_disputed | by_pixels.is_disputed, unreadable=missing)
+
+
+def _has_any_image(dataset: Dataset) -> bool:
+    """Judged on a sample, since failing to open a million files takes long."""
+    sample = dataset.select(np.arange(0, len(dataset), len(dataset) // 256 + 1))
+    return bool((sample.readable_hashes != b"").any())
+
+
+def _none_readable(images: int) -> Copies:
+    return Copies(np.arange(images), np.zeros(images, bool), np.ones(images, bool))
+
+
+def _first_identical(embeddings: Sequence[np.ndarray]) -> Int[np.ndarray, " images"]:
+    """For each image, the first whose row is the same in every array."""
+    twin, first_with = np.arange(len(embeddings[0])), dict[bytes, int]()
+    starts = pd.DataFrame(embeddings[0][:, :4].astype(np.float64))
+    for image in np.flatnonzero(starts.duplicated(keep=False)):
+        digest = hashlib.sha256(b"".join(values[image].tobytes() for values in embeddings))
+        twin[image] = first_with.setdefault(digest.digest(), int(image))
+    return twin
 
 
 def _tells_images_apart(values: np.ndarray) -> bool:

@@ -48,7 +48,8 @@ def find(inputs: AuditInputs, embedded: Mapping[str, Embedded], scored: Audit) -
         fields |= tables
         notes += said
     fields["suspects"] = with_paths(scored.suspects, inputs.scored.manifest["path"])
-    return Evaluation(**fields | {"notes": tuple(notes)}, inputs=inputs, embedded=dict(embedded))
+    fields["notes"] = tuple(notes)
+    return Evaluation(**fields, inputs=inputs, embedded=dict(embedded))
 
 
 def _run(model: Matcher, inputs: AuditInputs, out: Path | None, reuse: Sequence[Path]) -> Embedded:

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from hairjax import HairjaxError, evaluate
-from hairjax.audit.order import refuse_other_array, refuse_wrong_order
+from hairjax.audit.embeddings import refuse_other_array
+from hairjax.audit.order import refuse_wrong_order
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -68,6 +69,23 @@ def test_orders_that_users_mix_up_are_refused():
     assert "parts from" in str(refusal(shuffled(values, slice(None, None, 3)), manifest))
     assert "shuffled" in str(refusal(shuffled(values, slice(None)), manifest))
     assert "shuffled" in str(refusal(shuffled(values, slice(None)) + 20, manifest))
+
+
+@pytest.mark.parametrize("path", ["p{who}/{n:02}.jpg", "p{who:02}/{n}.jpg"])
+@pytest.mark.parametrize("effect", [0, 0.5])
+def test_a_sort_that_keeps_people_together_is_told_by_the_labels(path, effect):
+    rng, (who, n) = np.random.default_rng(0), np.divmod(np.arange(60 * 12), 12)
+    beard = rng.random(len(who)) < 0.5
+    values = rng.normal(size=(60, 64))[who] + 0.6 * rng.normal(size=(len(who), 64))
+    values += effect * beard[:, None] * rng.normal(size=64)
+    paths = [path.format(who=a, n=b) for a, b in zip(who, n, strict=True)]
+    manifest = pd.DataFrame({"path": paths, "subject": who, "hair": np.where(beard, "FH", "CS")})
+    as_text = manifest.sort_values("path")
+    assert refuse_wrong_order(values, manifest, "E") is None
+    assert refuse_wrong_order(values[as_text.index], as_text, "E") is None
+    if effect:
+        assert "sorted as text" in str(refusal(values[as_text.index], manifest))
+        assert "sorted by their numbers" in str(refusal(values, as_text))
 
 
 def test_a_negative_dprime_is_refused():
