@@ -17,6 +17,7 @@ from hairjax.scoring.jackknife import LEVEL
 from hairjax.scoring.labels import ALL
 from hairjax.scoring.suspects import TWO_NAMES, WRONG_NAME
 
+_OUT_OF_ORDER = "If you supplied its embeddings, check that their rows are in the manifest’s order."
 _POWER = 0.8
 _DOMINANT = 30  # Times the mean subject's genuine pairs.
 # The sizes of effect for which to count subjects: the first that the present ones cannot show.
@@ -38,7 +39,9 @@ def headline(audit: Audit, limit: int) -> Headline:
     clear = _ranked(tests[tests["distinguishable"]])
     # A bias that the data could not show must not hide behind a difference between matchers.
     of_bias = tests[tests["comparison"] != "models"]
-    failing = [Finding(str(note)) for note in audit.notes if note.kind == "at_chance"]
+    failing = [
+        Finding(str(note), _OUT_OF_ORDER) for note in audit.notes if note.kind == "at_chance"
+    ]
     found = [sentences.finding(audit, row) for row in clear[:limit]]
     has_bias = bool(of_bias["distinguishable"].any())
     if has_bias:
@@ -104,7 +107,9 @@ def _open_measures(tests: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
 def _up_to(metric: str, reach: float) -> str:
     if metric == "dprime":
         return f"up to {text.number(reach)}"
-    return f"up to {text.factor(np.exp(reach))} times" if reach < np.log(1000) else "any factor"
+    return (
+        f"up to {text.factor(np.exp(reach))} times" if reach < np.log(1000) else "almost any size"
+    )
 
 
 def _unsettled(audit: Audit, tests: pd.DataFrame) -> list[Finding]:
@@ -122,7 +127,7 @@ def _unsettled(audit: Audit, tests: pd.DataFrame) -> list[Finding]:
         f"Whether {_compared(tests)} {'also ' * (len(reaches) < 3)}differ in "
         f"{' or '.join(reaches)} is not settled."
     )
-    return [Finding(said, f"The data would allow {sizes}.{advice}")]
+    return [Finding(said, f"The data would allow a difference of {sizes}.{advice}")]
 
 
 def _missed(audit: Audit, tests: pd.DataFrame, tested: int) -> Iterator[Finding]:
@@ -143,10 +148,13 @@ def _missed(audit: Audit, tests: pd.DataFrame, tested: int) -> Iterator[Finding]
             if (needed := have * (needed_errors * error / size) ** 2) > 1.2 * have:
                 about = f"{int(float(f'{needed:.2g}')):,} {noun} like these {int(have):,}"
                 shown = f"{effect:g}" if metric == "dprime" else f"{effect:g} times"
-                yield Finding(said, f"About {about} would show one of {shown}.")
+                yield Finding(said, f"About {about} would settle whether it reaches {shown}.")
                 break
         else:
             yield Finding(said)
+    for metric in ("fmr", "fnmr") if len(audit.rates) else ():
+        if not (tests["metric"] == metric).any():
+            yield Finding(f"There are too few {sentences.MEASURES[metric]} to compare.")
 
 
 def _overall(audit: Audit) -> Iterator[Finding]:

@@ -80,7 +80,7 @@ def distributions(audit: Audit, cells: pd.DataFrame) -> Figure:
                 panel.fill_between(x, density, color=row["color"], alpha=0.07, linewidth=0)
         threshold = audit.rates["threshold"][rows[0]["index"]]
         panel.axvline(threshold, ymax=0.74, color=INK, linewidth=0.8, linestyle=":")
-        name = "Distance" if audit.tallies[rows[0]["model"]].scale.sign > 0 else "Score"
+        name = audit.tallies[rows[0]["model"]].scale.name.title()
         panel.set(xlim=(low, high), xlabel=name, ylabel="Density", yticks=[])
         panel.set_ylim(0, panel.get_ylim()[1] * (1.05 + 0.08 * len(rows)))
         _legend(panel, rows, [f"d′ {text.number(row['dprime'])}" for row in rows], "upper left")

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 
 def sentences(result: "Evaluation") -> list[str]:
     return [
-        *verdict.sentences(getattr(result, "correction", pd.DataFrame())),
-        *words.sentences(getattr(result, "counterfactual_effects", pd.DataFrame())),
+        *verdict.sentences(result.correction),
+        *words.sentences(result.counterfactual_effects),
         *search_text.sentences(result.search),
         *_failed_comparisons(result.rates),
         *_failed_photos(result.enrolment),
@@ -35,7 +35,7 @@ def readable(result: "Evaluation", for_page: bool) -> dict[str, text.TextTable]:
     }
     if for_page:
         makers |= {"counterfactual": words.conditions_table, "enrolment": tables.enrolment}
-    found = {name: getattr(result, name, pd.DataFrame()) for name in makers}
+    found = {name: getattr(result, name) for name in makers}
     return {name: makers[name](table) for name, table in found.items() if len(table)}
 
 

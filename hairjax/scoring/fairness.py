@@ -5,13 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from numpy.typing import ArrayLike
 
 from hairjax.scoring.error_counts import CellRates
-from hairjax.scoring.inequality import FEWEST_ERRORS, Measures, inequality, measures
+from hairjax.scoring.inequality import Measures, inequality, measures
 from hairjax.scoring.labels import ALL
+from hairjax.scoring.proportions import Rates
 from hairjax.scoring.rates import Columns
+
+# With fewer in any cell, an interval does not hold its level. People are counted as by Kish.
+_FEWEST_ERRORS, _FEWEST_PEOPLE = 15, 16
 
 _NAMES = ("model", "attribute", "group", "pair", "a", "b")
 _HELD_EQUAL = {
@@ -55,17 +59,21 @@ def fairness_rows(cells: Columns, rates: CellRates, target: float) -> Iterator[d
 
 
 def _numbers(rates: CellRates, sets: Int[np.ndarray, "sets cells"]) -> Columns:
-    columns = {}
+    columns: Columns = {}
     for name, each in rates._asdict().items():
         values = each.value[sets]
         columns |= {f"{name}_min": values.min(1), f"{name}_max": values.max(1)}
-    fmr, fnmr = (inequality(each, sets) for each in rates)
+    fmr, fnmr = (inequality(each, sets, _is_thick(rates, each)[sets].all(1)) for each in rates)
     parts = fmr.mean_with(fnmr), fmr, fnmr
     near, far = (_metrics(*end) for end in zip(*(part.ends() for part in parts), strict=True))
     for name, value in _metrics(*(part.value for part in parts)).items():
         low, high = (far, near) if name == "fdr" else (near, far)
         columns |= {name: value, f"{name}_low": low[name], f"{name}_high": high[name]}
     return columns
+
+
+def _is_thick(rates: CellRates, own: Rates) -> Bool[np.ndarray, " cells"]:
+    return (own.errors >= _FEWEST_ERRORS) & (2 * rates.fmr.units >= _FEWEST_PEOPLE)
 
 
 def _metrics(both: Measures, of_fmr: Measures, of_fnmr: Measures) -> Columns:
@@ -100,8 +108,8 @@ def _caveat(cells: Columns, rates: CellRates, rows: np.ndarray, total: int) -> s
     if clean:
         more = f" ({len(clean) - 3} more such)" if len(clean) > 3 else ""
         parts.append(f"ratios undefined: {', '.join(clean[:3])}{more}")
-    elif min(each.errors[rows].min() for each in rates) < FEWEST_ERRORS:
-        parts.append(f"an interval takes {FEWEST_ERRORS} errors in every cell")
+    elif not all(_is_thick(rates, each)[rows].all() for each in rates):
+        parts.append("a cell has too few errors or people for an interval")
     if len(rows) < total:
         parts.append(f"{total - len(rows)} of {total} cells left out as undefined")
     return "; ".join(parts)

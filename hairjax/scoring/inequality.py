@@ -10,13 +10,10 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from hairjax.scoring.jackknife import LEVEL
 from hairjax.scoring.proportions import Rates
-
-FEWEST_ERRORS = 15
-"""With fewer in any cell, the intervals do not hold their level, and none is given."""
 
 _DRAWS = 200
 _STEPS = np.linspace(0, 1, 5)
@@ -55,10 +52,11 @@ def measures(rates: Float[np.ndarray, "cells ..."]) -> Measures:
     return np.stack([np.ptp(rates, axis=0), gini, top - logs.min(0), top - logs.mean(0)])
 
 
-def inequality(rates: Rates, sets: Int[np.ndarray, "sets cells"]) -> Inequality:
-    """Of several sets of as many rates each. The sets are the last axis of the result."""
+def inequality(
+    rates: Rates, sets: Int[np.ndarray, "sets cells"], is_thick: Bool[np.ndarray, " sets"]
+) -> Inequality:
+    """Of several sets of rates, along the result's last axis. Only thick ones get an interval."""
     measured = measures(rates.value[sets.T])
-    is_thick = rates.errors[sets].min(1) >= FEWEST_ERRORS
     found = np.full((4, *measured.shape), np.nan)
     if is_thick.any():
         found[..., is_thick] = _ends(rates, sets[is_thick], measured[:, is_thick])

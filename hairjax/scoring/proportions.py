@@ -68,6 +68,7 @@ class Rates:
         return self.correlation * np.outer(spread, spread)
 
     def take(self, which: Sequence[int] | np.ndarray) -> "Rates":
+        which = np.asarray(which)
         columns = (self.errors, self.trials, self.units, self.size)
         errors, trials, units, size = (column[which] for column in columns)
         return Rates(errors, trials, units, size, self.correlation[np.ix_(which, which)])
@@ -129,7 +130,7 @@ def rates_of_pairs(errors: BySubject, trials: BySubject, links: Links | None) ->
     scale = np.sqrt(_divide(np.ones_like(rate), rate * (1 - rate)))
     rest = np.maximum(total[:, None] - trials, 1)
     shifts = (errors - rate[:, None] * trials) / rest * scale[:, None]
-    jackknife, twice = shifts @ shifts.T, 0.0
+    jackknife, twice = shifts @ shifts.T, np.zeros((len(rate), len(rate)))
     if links is not None:
         by_rate = _divide(scale, total)
         twice = _link_products(links, trials, total_errors) * np.outer(by_rate, by_rate)
@@ -138,7 +139,6 @@ def rates_of_pairs(errors: BySubject, trials: BySubject, links: Links | None) ->
         return np.clip(of - repeated, of / 2, of)
 
     # The bounds hold for variances alone, so each correlation comes from that of a difference.
-    twice = np.broadcast_to(twice, jackknife.shape)
     own = variance(np.diag(jackknife), np.diag(twice))
     inverse = _divide(np.ones_like(own), np.sqrt(own))
     apart = variance(*(_of_differences(x * np.outer(inverse, inverse)) for x in (jackknife, twice)))

@@ -11,11 +11,11 @@ import pandas as pd
 from hairjax.notes import Note, warning
 from hairjax.scoring import comparisons
 from hairjax.scoring.error_counts import CellRates, cell_rates
-from hairjax.scoring.fairness import fairness_rows
+from hairjax.scoring.error_tables import cell_names, error_tables
 from hairjax.scoring.histogram import Histogram
 from hairjax.scoring.jackknife import LEVEL, Estimate
 from hairjax.scoring.labels import ALL
-from hairjax.scoring.rates import Columns, rate_columns, with_interval
+from hairjax.scoring.rates import Columns
 from hairjax.scoring.separation import Separation, separate
 from hairjax.scoring.suspects import suspects_table
 from hairjax.scoring.tally import Tally
@@ -70,7 +70,7 @@ class _Findings:
 
 def audit_tallies(tallies: Mapping[str, Tally]) -> Audit:
     """The matchers must have been tallied with the same labels and operating point."""
-    first, cells = next(iter(tallies.values())), _cells(tallies)
+    first, cells = next(iter(tallies.values())), cell_names(tallies)
     found = _find(tallies, cells)
     tests, names = found.tests, first.labels.subject_names
     if first.errors and not first.is_independent:
@@ -81,7 +81,7 @@ def audit_tallies(tallies: Mapping[str, Tally]) -> Audit:
     tables: dict[str, Any] = tests | {"dprime": _dprime_columns(cells, found.separations)}
     extras: dict[str, Any] = {}
     if first.errors:
-        tables |= _error_tables(tallies, cells, tables["dprime"], found.rates)
+        tables |= error_tables(tallies, cells, tables["dprime"], found.rates)
         histograms = [each for tally in tallies.values() for each in tally.histograms]
         extras = {
             "suspects": suspects_table({name: each.suspects for name, each in tallies.items()}),
@@ -103,15 +103,8 @@ def audit_tallies(tallies: Mapping[str, Tally]) -> Audit:
 
 
 def dprime_table(tallies: Mapping[str, Tally]) -> pd.DataFrame:
-    columns = _dprime_columns(_cells(tallies), _separations(tallies))
+    columns = _dprime_columns(cell_names(tallies), _separations(tallies))
     return _frame(columns, next(iter(tallies.values())).is_independent)
-
-
-def _cells(tallies: Mapping[str, Tally]) -> Columns:
-    """The names of every matcher's cells."""
-    labels = next(iter(tallies.values())).labels
-    rows = [{"model": name, **labels.describe(cell)} for name in tallies for cell in labels.cells]
-    return {name: np.array([row[name] for row in rows], object) for name in rows[0]}
 
 
 def _separations(tallies: Mapping[str, Tally]) -> list[Separation]:
@@ -178,83 +171,6 @@ def _notes(first: Tally, found: _Findings) -> list[Note]:
             sizes = {"impostors": fmr.trials[overall].sum(), "fmr": target, "bound": bound}
             notes.append(warning("no_false_match", said, **sizes))
     return notes
-
-
-def _error_tables(
-    tallies: Mapping[str, Tally], cells: Columns, dprime: Columns, rates: list[CellRates]
-) -> dict[str, Any]:
-    each = list(tallies.values())
-    labels, parts, fairness = each[0].labels, [], []
-    eer = np.array([histogram.eer() for tally in each for histogram in tally.histograms])
-    is_thin = np.isnan(rates[0].fnmr.size)
-    caveat = np.where(np.isnan(dprime["dprime"]) == is_thin, dprime["caveat"], "")
-    for number, (target, own) in enumerate(zip(each[0].targets, rates, strict=True)):
-        thresholds = np.repeat([tally.thresholds[number] for tally in each], len(labels.cells))
-        columns = rate_columns(labels, [tally.errors[number] for tally in each], own)
-        failed = {
-            f"failed_{kind}": columns[f"n_{kind}"] - dprime[f"n_{kind}"]
-            for kind in ("genuine", "impostor")
-        }
-        about = {"target_fmr": np.full(len(eer), target), "threshold": thresholds}
-        rest = {"eer": np.where(is_thin, np.nan, eer), **failed, "caveat": caveat}
-        parts.append(cells | about | columns | rest)
-        fairness += fairness_rows(cells, own, target)
-    held_out = [_held_out(name, tally) for name, tally in tallies.items() if tally.held_out]
-    return {
-        "rates": _stacked(parts),
-        "fairness": fairness,
-        "thresholds": _stacked(held_out),
-        "between_groups": _between_groups(tallies, rates[0]),
-        "hardest": _stacked([_hardest(name, tally) for name, tally in tallies.items()]),
-    }
-
-
-def _held_out(model: str, tally: Tally) -> Columns:
-    labels, held_out = tally.labels, tally.held_out
-    assert held_out is not None
-    errors = list(held_out.errors.values())
-    cells = {name: np.tile(x, len(errors)) for name, x in _cells({model: tally}).items()}
-    limits = [each[c.a or 0, c.b or 0] for each in held_out.limits.values() for c in labels.cells]
-    columns = {
-        **cells,
-        "threshold": tally.scale.score(np.array(limits)),
-        **rate_columns(labels, errors, cell_rates(labels, errors, tally.is_independent)),
-        "scheme": np.repeat(list(held_out.errors), len(labels.cells)),
-        "target_fmr": np.full(len(limits), held_out.fmr),
-    }
-    return {name: column[cells["pair"] != ALL] for name, column in columns.items()}
-
-
-def _between_groups(tallies: Mapping[str, Tally], within: CellRates) -> Columns:
-    """The whole matrix, with the pairs within a group on its diagonal."""
-    parts = []
-    for number, (model, tally) in enumerate(tallies.items()):
-        groups, types = tally.labels.groups, tally.labels.cells_per_group
-        for g, h in itertools.product(range(len(groups) if tally.across_groups else 0), repeat=2):
-            own = within.fmr.take([(number * len(groups) + g + 1) * types - 1])
-            rates = own if g == h else tally.across_groups[min(g, h), max(g, h)]
-            names = {"model": model, "group": groups[g], "other_group": groups[h]}
-            counts = {"n_impostor": rates.trials, "false_matches": rates.errors}
-            parts.append(
-                {name: np.array([text], object) for name, text in names.items()}
-                | {"threshold": np.array(tally.thresholds[:1])}
-                | {name: count.astype(np.int64) for name, count in counts.items()}
-                | with_interval("fmr", rates)
-            )
-    return _stacked(parts)
-
-
-def _hardest(model: str, tally: Tally) -> Columns:
-    (first, second, distance), subject = tally.hardest, tally.labels.subject
-    images = {"model": np.full(len(first), model), "first": first, "second": second}
-    return images | {
-        "score": tally.scale.score(distance),
-        "same": subject[first] == subject[second],
-    }
-
-
-def _stacked(parts: list[Columns]) -> Columns:
-    return {name: np.concatenate([p[name] for p in parts]) for name in (parts[0] if parts else ())}
 
 
 def _frame(columns: Columns | list[dict], is_independent: bool) -> pd.DataFrame:

@@ -22,7 +22,7 @@ Keep = Bool[np.ndarray, " images"]
 class Scale(NamedTuple):
     """The user's number is `origin + sign * distance`."""
 
-    name: str = "cosine score"
+    name: str = "score"
     origin: float = 1.0
     sign: int = -1
 

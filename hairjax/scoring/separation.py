@@ -72,7 +72,8 @@ def genuine_mean(labels: Labels, sums: Sums, scale: Scale, cell: Cell) -> Estima
     genuine, _, people = _of_cell(labels, sums, cell)
     value = scale.score(_moments(genuine.sum(1))[0])
     rest = scale.score(_moments(genuine.sum(1, keepdims=True) - genuine)[0])
-    return Estimate(float(value), pd.Series(rest - value, people), np.count_nonzero(genuine[0]))
+    holders = int(np.count_nonzero(genuine[0]))
+    return Estimate(float(value), pd.Series(rest - value, people), holders)
 
 
 def _count_caveat(

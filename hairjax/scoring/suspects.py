@@ -4,6 +4,8 @@ A matcher's real errors must not pass for wrong labels, since leaving those out 
 bias. So a score has to be ordinary for the other kind of pair, and far out for its own.
 """
 
+import functools
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -122,7 +124,10 @@ def _strays(scores: Scores, sums: Sums, typical: float, span: float) -> Bool[np.
 
 
 def _beyond_chance(scores: Scores, closest: ScoredPairs, alike: float) -> Int[np.ndarray, " keys"]:
-    """The subjects whose closest pair lies beyond an exponential tail fitted to the others'."""
+    """The subjects whose closest pair lies beyond an exponential tail fitted to the others'.
+
+    So few subjects are named alike that they need only look alike.
+    """
     if not (closest.distance < alike).any():
         return np.empty(0, np.int64)
     keys, which = np.unique_inverse(_keys(scores.labels, closest))
@@ -134,8 +139,22 @@ def _beyond_chance(scores: Scores, closest: ScoredPairs, alike: float) -> Int[np
         tail = np.log(best.clip(1e-12)) if scores.scale == COSINE else best
         inner = np.partition(tail, rank)[rank]
         decay = (tail.max() - inner) / np.log(len(best) / rank)
-        is_chosen &= tail < inner - decay * np.log(rank / _BY_CHANCE)
+        is_doubtful = is_chosen & (tail >= inner - decay * np.log(rank / _BY_CHANCE))
+        is_chosen[is_doubtful] = _are_named_alike(scores.labels.subject_names, keys[is_doubtful])
     return keys[is_chosen][np.argsort(best[is_chosen])][:_MOST_CANDIDATES]
+
+
+def _are_named_alike(names: pd.Index, keys: Int[np.ndarray, " keys"]) -> list[bool]:
+    """Whether two names share words that no third name has all of."""
+    if not len(keys):
+        return []
+    words = [frozenset(re.findall(r"[^\W\d_]{3,}", name.lower())) for name in names]
+
+    @functools.cache
+    def is_unique(shared: frozenset[str]) -> bool:
+        return sum(shared <= each for each in words) == 2
+
+    return [is_unique(words[i] & words[j]) for i, j in zip(*divmod(keys, len(names)), strict=True)]
 
 
 def _two_names(
@@ -145,7 +164,7 @@ def _two_names(
     for key in np.intersect1d(keys, close):
         pairs = joining.take(keys == key)
         if np.mean(pairs.distance < alike) >= 0.5:
-            *two, distance = pairs.take(np.argmin(pairs.distance))
+            *two, distance = (column[pairs.distance.argmin()] for column in pairs)
             images = sorted(map(int, two), key=labels.subject.__getitem__)
             one, other = labels.subject[images]
             yield Suspect(TWO_NAMES, one, other, images[0], images[1], float(distance), pairs)

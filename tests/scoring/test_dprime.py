@@ -105,7 +105,10 @@ def test_holm():
 def test_only_men_have_a_pair_type():
     faces = sample(4, groups=1)
     sex = np.resize(["M", "F", "", "M"], 60)[np.unique_inverse(faces.subject).inverse_indices]
+    torn = np.flatnonzero(faces.subject == pd.Series(faces.subject[sex == "M"]).mode()[0])
+    sex[torn[0]] = "F"
     result = scoring.audit(*faces.arrays, sex=sex, dprime_only=True)
+    sex[torn] = ""
     faces.hair[sex != "M"] = ""
     assert_matches_brute_force(faces, 1e-5, result.dprime)
     assert f"{(sex == 'F').sum()} images of women" in str(result.notes[0])

@@ -55,7 +55,8 @@ def test_rates_of_unequal_subjects_are_covered(is_skewed):
 @pytest.mark.parametrize("true", [(0.02, 0.02, 0.02), (0.02, 0.02, 0.05), (0.01, 0.02, 0.04)])
 def test_inequality_is_covered_even_at_parity(true):
     errors = np.random.default_rng(0).binomial(4000, true, (400, 3))
-    found = inequality(independent(errors.ravel(), [4000] * 1200), np.arange(1200).reshape(-1, 3))
+    rates = independent(errors.ravel(), [4000] * 1200)
+    found = inequality(rates, np.arange(1200).reshape(-1, 3), np.ones(400, bool))
     (low, high), truth = found.ends(), measures(np.array(true)).round(12)[:, None]
     assert 0.93 <= np.mean((low <= truth) & (truth <= high)) <= 0.98
 

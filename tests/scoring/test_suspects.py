@@ -57,9 +57,14 @@ def test_a_finding_that_rests_on_suspects_does_not_hold():
 
 def test_lfw_has_its_known_wrong_labels(shared):
     manifest = pd.read_csv(shared / "data/lfw/manifest.csv")
-    keep = manifest["subject"].str.match("[A-C]|R").to_numpy()
+    keep = manifest["subject"].str.match("[A-C]|R|S[eu]|Joseph").to_numpy()
     embeddings = np.load(shared / "data/lfw/dlib_embeddings.npy")[keep]
     found = scoring.audit(embeddings, manifest["subject"][keep], None).suspects
     named = set(zip(found["subject"], found["other_subject"], strict=True))
-    assert {("Carlos_Beltran", "Raul_Ibanez"), ("Recep_Tayyip_Erdogan", "Abdullah_Gul")} <= named
+    assert named >= {
+        ("Carlos_Beltran", "Raul_Ibanez"),
+        ("Choi_Sung-hong", "Sung_Hong_Choi"),
+        ("Joseph_Blatter", "Sepp_Blatter"),
+        ("Recep_Tayyip_Erdogan", "Abdullah_Gul"),
+    }
     assert len(found) < 20
