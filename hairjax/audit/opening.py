@@ -150,7 +150,11 @@ def _describe(dataset: Dataset, labels: Labels, options: AuditOptions, has_image
     """The test set by its name alone: a report is passed around, and a path tells of its owner."""
     path = Path(dataset.source).absolute()
     name = path.parent.name if path.stem == "manifest" else path.stem
-    size = f"{count(len(labels.subject), 'image')} of {count(len(labels.subject_names), 'subject')}"
+    images = count(len(labels.subject), "image")
+    if dataset.pairs is None:
+        size = f"{images} of {count(len(labels.subject_names), 'subject')}"
+    else:  # It does not say how many people it shows.
+        size = f"a list of {count(len(dataset.pairs), 'pair')}, with {images}"
     if labels.groups != (ALL,):
         size += f" in {count(len(labels.groups), 'group')}"
     size += stated(dataset, options.where)

@@ -140,6 +140,7 @@ def test_a_bin_file_scores_only_its_listed_pairs(drawn, pixels, tmp_path):
     values = np.load(drawn / "E.npy")
     values /= np.linalg.norm(values, axis=1, keepdims=True)
     is_match = np.vecdot(*values[pairs.T]) >= 0.9
+    assert result.data.description == "a list of 128 pairs, with 128 images"
     (rates,) = result.rates.query("pair == 'all'").to_dict("records")
     assert (rates["n_genuine"], rates["n_impostor"]) == (64, 64)
     assert rates["false_matches"] == is_match[~same].sum()
