@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
+_FEWEST_ON_A_CARD = 10  # False matches. Large type would make much of a difference among fewer.
 _READABLE = {
     "dprime": tables.dprime,
     "gaps": tables.gaps,
@@ -103,15 +104,16 @@ def _cards(result: Audit, cells: pd.DataFrame) -> list[dict[str, Any]]:
     shown = typed if len(typed) else cells
     if not 2 <= len(shown) <= 4 or len(result.tallies) > 1:
         return []
+    rates = result.rates.loc[shown.index] if len(result.rates) else None
     cards = []
     for index, row in shown.to_dict("index").items():
         dprime = text.number(row["dprime"])
-        ends = text.span(text.number(row["dprime_low"]), text.number(row["dprime_high"]))
-        value, details = f"d′ {dprime}", [f"95% interval {ends}"]
-        if len(result.rates):
-            fmr, fnmr = result.rates.loc[[index], ["fmr", "fnmr"]].iloc[0]
-            value = f"1 in {text.factor(1 / fmr)}" if fmr else "No"
-            details = ["impostor pairs match", f"FNMR {text.percent(fnmr)} · d′ {dprime}"]
-        card = {"value": value, "details": details}
-        cards.append({"title": plain_name(result, row), "color": row["color"], **card})
+        value, ends = f"d′ {dprime}", [text.number(row[f"dprime_{x}"]) for x in ("low", "high")]
+        details = [f"95% interval {text.span(*ends)}"]
+        if rates is not None and rates["false_matches"].min() >= _FEWEST_ON_A_CARD:
+            own = rates.loc[[index]].iloc[0]
+            value = f"1 in {text.factor(1 / own['fmr'])}"
+            details = ["impostor pairs match", f"FNMR {text.percent(own['fnmr'])} · d′ {dprime}"]
+        title = plain_name(result, row)
+        cards.append({"title": title, "color": row["color"], "value": value, "details": details})
     return cards

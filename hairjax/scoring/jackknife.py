@@ -54,12 +54,12 @@ class Estimate:
         shifts = self.shifts.to_numpy(float)
         return (shifts - shifts.mean()) ** 2 if len(shifts) > 1 else np.array([np.nan])
 
-    @property
+    @functools.cached_property
     def standard_error(self) -> float:
         subjects = len(self._squares)
         return float(np.sqrt(self._squares.sum() * (subjects - 1) / subjects))
 
-    @property
+    @functools.cached_property
     def degrees_of_freedom(self) -> float:
         """Satterthwaite's: few when a few subjects carry the variance, however many there are.
 

@@ -6,12 +6,13 @@ Both stay sound with few errors or none, where an interval of so many standard e
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import linalg, special
+from scipy import special
 
 from hairjax.scoring.jackknife import FEWEST_SUBJECTS, LEVEL
 
@@ -52,11 +53,11 @@ class Rates:
     size: ByRate
     correlation: Float[np.ndarray, "rates rates"]
 
-    @property
+    @functools.cached_property
     def value(self) -> ByRate:
         return np.where(np.isnan(self.size), np.nan, self.errors / np.maximum(self.trials, 1))
 
-    @property
+    @functools.cached_property
     def exposure(self) -> ByRate:
         """The trials of a Poisson count that is as uncertain."""
         return self.size / (1 - self.value * self.size / (self.size + 1))
@@ -153,7 +154,11 @@ def side_by_side(parts: Sequence[Rates]) -> Rates:
     """The rates of separate people."""
     names = "errors", "trials", "units", "size"
     columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    return Rates(**columns, correlation=linalg.block_diag(*(part.correlation for part in parts)))
+    correlation, end = np.zeros((len(columns["size"]),) * 2), 0
+    for part in parts:
+        own = slice(end, end := end + len(part.size))
+        correlation[own, own] = part.correlation
+    return Rates(**columns, correlation=correlation)
 
 
 def rate_interval(errors: BySubject, trials: BySubject) -> tuple[ByRate, ByRate, ByRate]:

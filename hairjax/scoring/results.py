@@ -90,7 +90,7 @@ def audit_tallies(tallies: Mapping[str, Tally]) -> Audit:
             "target_fmr": None if np.isnan(first.targets[0]) else first.targets[0],
         }
     estimates = [
-        dataclasses.replace(each, shifts=each.shifts.set_axis(names[each.shifts.index]))
+        dataclasses.replace(each, shifts=_named(each.shifts, names))
         for each in (separation.estimate for separation in found.separations)
     ]
     return Audit(
@@ -171,6 +171,10 @@ def _notes(first: Tally, found: _Findings) -> list[Note]:
             sizes = {"impostors": fmr.trials[overall].sum(), "fmr": target, "bound": bound}
             notes.append(warning("no_false_match", said, **sizes))
     return notes
+
+
+def _named(shifts: pd.Series, names: pd.Index) -> pd.Series:
+    return pd.Series(shifts.to_numpy(), names.take(shifts.index.to_numpy()), copy=False)
 
 
 def _frame(columns: Columns | list[dict], is_independent: bool) -> pd.DataFrame:

@@ -5,6 +5,7 @@ bias. So a score has to be ordinary for the other kind of pair, and far out for 
 """
 
 import functools
+import itertools
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -146,15 +147,17 @@ def _beyond_chance(scores: Scores, closest: ScoredPairs, alike: float) -> Int[np
 
 def _are_named_alike(names: pd.Index, keys: Int[np.ndarray, " keys"]) -> list[bool]:
     """Whether two names share words that no third name has all of."""
-    if not len(keys):
-        return []
-    words = [frozenset(re.findall(r"[^\W\d_]{3,}", name.lower())) for name in names]
+
+    def words(name: str) -> frozenset[str]:
+        return frozenset(re.findall(r"[^\W\d_]{3,}", name.lower()))
 
     @functools.cache
     def is_unique(shared: frozenset[str]) -> bool:
-        return sum(shared <= each for each in words) == 2
+        near = names[names.str.lower().str.contains(max(shared, key=len), regex=False)]
+        return len([*itertools.islice((n for n in near if shared <= words(n)), 3)]) == 2
 
-    return [is_unique(words[i] & words[j]) for i, j in zip(*divmod(keys, len(names)), strict=True)]
+    sides = (map(words, names[side].tolist()) for side in divmod(keys, len(names)))
+    return [bool(a & b) and is_unique(a & b) for a, b in zip(*sides, strict=True)]
 
 
 def _two_names(

@@ -101,3 +101,13 @@ def test_a_label_in_another_script_gets_a_font_that_has_it(tmp_path):
         )
         > 1
     )
+
+
+def test_photos_that_failed_to_enrol_are_counted_by_group(editable, no_figures):
+    failed = pd.DataFrame({"path": "x.jpg", "subject": ["p", "p", "q"], "reason": "no face"})
+    failed.assign(group="B").to_csv(editable / "skipped.csv", index=False)
+    result = evaluate(editable, embeddings=[editable / "E.npy"], dprime_only=True)
+    photos = pd.read_csv(editable / "manifest.csv")["group"].value_counts()
+    assert list(result.enrolment["fte"]) == [0, 3 / (photos["B"] + 3)]
+    assert f"2.29% of all, and {3 / (photos['B'] + 3):.2%} in group B" in result.summary()
+    assert "Failure to enrol" in result._repr_html_()
