@@ -94,20 +94,16 @@ class _Impostors:
     ) -> tuple[Int64[np.ndarray, "groups subjects"], Iterator[ScoredPairs]]:
         labels = self.found.faces.labels
         images = labels.images_per_subject.sum(0)
-        of_person = np.zeros((len(labels.groups), len(images)), np.int64)
-        of_person[labels.group_of_subject, labels.person] = images
-        counts = images * (of_person.sum(1, keepdims=True) - of_person[:, labels.person])
+        counts = np.outer(np.bincount(labels.group, minlength=len(labels.groups)), images)
         counts[labels.group_of_subject, np.arange(len(images))] = 0
         return counts, self._matches_across(limit)
 
     def _matches_across(self, limit: float) -> Iterator[ScoredPairs]:
-        faces, labels = self.found.faces, self.found.faces.labels
+        faces = self.found.faces
         tiles = [(group, tile) for (group, _), each in faces.tiles.items() for tile in each]
         reach = limit + faces.slack
         jobs = [Job(x, y, reach) for (g, x), (h, y) in itertools.combinations(tiles, 2) if g != h]
-        person = labels.person[labels.subject]
         for _, pairs in scan(jobs):
-            pairs = pairs.take(person[pairs.first] != person[pairs.second])
             yield _settled(faces, pairs, np.full(len(pairs.first), limit))
 
 
