@@ -3,6 +3,8 @@
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +33,7 @@ SHRINKING_FLAGS = {
     "study": "--dry-run",
 }
 # These need a network, a cluster or a second host. Their own tests stand in for those.
-NOT_RUN = ("minchul/", "--run.hosts", "--slurm", ".onnx")
+NOT_RUN = ("minchul/", "--run.hosts", "--slurm", "r50.onnx", "mobilefacenet.onnx")
 
 
 def blocks(language):
@@ -60,7 +62,7 @@ def fenced_or_tabled(page):
 
 @pytest.fixture(scope="module")
 def cartoons(tmp_path_factory):
-    return write_synthetic(tmp_path_factory.mktemp("docs") / "faces", 24, images_per_subject=4)
+    return write_synthetic(tmp_path_factory.mktemp("docs") / "faces", 32, images_per_subject=4)
 
 
 @pytest.fixture
@@ -116,6 +118,11 @@ def test_snippets_run(code, desk, cartoons, helper_models, capsys):
     assert "print(table" not in code or "CS-FH" in printed
 
 
+def test_subpackages_need_no_import_of_their_own():
+    script = "import hairjax; hairjax.inference.embed_dataset, hairjax.augment.paste_hair"
+    assert subprocess.call([sys.executable, "-c", script], cwd=ROOT) == 0
+
+
 def test_the_api_page_has_an_example_of_every_public_name():
     examples = "".join(
         re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.S)
@@ -136,7 +143,9 @@ def test_commands_run(line, desk, helper_models):
     before = set(desk.rglob("*"))
     main([*words, *SHRINKING_FLAGS.get(words[0], "").split()])
     made = {path.name for path in set(desk.rglob("*")) - before}
-    assert made & {"manifest.csv", "model.safetensors", "report.html", "plan.csv"}
+    assert made & {"manifest.csv", "model.safetensors", "report.html", "plan.csv"} or (
+        words[0] == "export" and made
+    )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
