@@ -29,8 +29,8 @@ def refuse_wrong_order(values: np.ndarray, manifest: pd.DataFrame, origin: str) 
     squares = np.einsum("nd,nd->n", values, values, dtype=np.float32, casting="unsafe")
     rows = np.flatnonzero(np.isfinite(squares) & (squares > 1e-30))
     faces = _Faces(values, rows, pd.factorize(manifest["subject"])[0][rows])
-    if len(np.unique(faces.subject)) < 2 or not len(faces.genuine.score):
-        return
+    if not 1 < np.bincount(faces.subject).max(initial=0) < 0.98 * len(faces):
+        return  # There are no genuine pairs to judge by, or hardly any impostors.
     advice = (
         "give the manifest that the embeddings were made from, or embed the images again in this "
         "one's order (--insist order audits them as they are)"
