@@ -111,3 +111,14 @@ def test_photos_that_failed_to_enrol_are_counted_by_group(editable, no_figures):
     assert list(result.enrolment["fte"]) == [0, 3 / (photos["B"] + 3)]
     assert f"2.29% of all, and {3 / (photos['B'] + 3):.2%} in group B" in result.summary()
     assert "Failure to enrol" in result._repr_html_()
+
+
+def test_long_names_leave_a_wide_table_its_width(editable, no_figures):
+    values = np.load(editable / "E.npy")
+    names = {"a matcher with a very long name " * 2: values, "another": values[:, :12]}
+    page = evaluate(editable, embeddings=names, dprime_only=True).save(editable / "out").read_text()
+    (table,) = (t for t in re.findall(r"<table>.*?</table>", page, re.S) if "Genuine score" in t)
+    # The page has room for about 100 characters in a row, and a heading can wrap.
+    rows = [re.findall(r"<td.*?>(.*?)</td>", row) for row in table.split("<tr")]
+    assert max(len("".join(row)) for row in rows) < 85
+    assert table.count('class="heading"') == 4
