@@ -1,7 +1,6 @@
 """The long step of `prepare`: a crop, landmarks, scores and a mask for every image."""
 
 import functools
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,16 +14,13 @@ from hairjax.annotate.inputs import PrepareInputs
 from hairjax.annotate.labels import SCORES
 from hairjax.annotate.parts import Part, work_in_parts
 from hairjax.annotate.sheets import encode_png
-from hairjax.columns import brief
 from hairjax.crops import CROP
 from hairjax.data import Dataset
-from hairjax.data.copies import find_copies
+from hairjax.data.copies import group_copies
 from hairjax.data.pairs import file_stems
 from hairjax.data.side_files import KINDS, NO_MASK, pack_masks
 from hairjax.data.skipped import COPY_REASON
 from hairjax.errors import HairjaxError
-
-logger = logging.getLogger(__name__)
 
 
 def annotate(inputs: PrepareInputs, crop_paths: pd.Series | None, folder: Path) -> None:
@@ -67,16 +63,13 @@ def name_crops(manifest: pd.DataFrame) -> pd.Series:
 
 
 def _originals(dataset: Dataset) -> Int[np.ndarray, " images"]:
-    """The image that is kept in each one's place. Listed pairs need all of theirs."""
+    """The first of each image's subject to have its bytes. Listed pairs need all their images."""
+    hashes, everyone = dataset.readable_hashes, np.arange(len(dataset))
     if dataset.pairs is not None:
-        return np.arange(len(dataset))
-    copies = find_copies(dataset)
-    if len(shared := dataset.manifest["path"][copies.is_disputed]):
-        logger.warning(
-            f"{dataset.source}: {len(shared):,} image(s), such as {brief(shared.iat[0])}, also "
-            "appear under another subject. An audit leaves them out: remove the wrongly named ones"
-        )
-    return copies.original
+        return everyone
+    return np.where(
+        hashes == b"", everyone, group_copies(hashes, dataset.manifest["subject"]).original
+    )
 
 
 def _summarize(model: HairModel, faces: Sequence[Face | str]) -> Part:

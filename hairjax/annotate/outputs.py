@@ -16,6 +16,7 @@ from hairjax.annotate.parts import read_parts, write_rows
 from hairjax.annotate.review import PAGE, write_review
 from hairjax.annotate.sheets import write_sheets
 from hairjax.data import Dataset, open_dataset
+from hairjax.data.copies import SAME_PHOTO, first_showings
 from hairjax.data.hair_rule import shows_hair
 from hairjax.data.layout import write_description, write_pairs
 from hairjax.data.reviews import PREPARED, REVIEWED, is_review_note, is_reviewed, spelt_out
@@ -44,6 +45,7 @@ def write_dataset(
             path=crop_paths,
             source_path=manifest["path"],
             faces=pd.Series(candidates, dtype="Int16").mask(candidates == 0),
+            **_same_photos(source, is_kept),
         )
     hair, threshold = manifest["hair"], inputs.options.hair_threshold
     is_seen = shows_hair(manifest["p_no_beard"], manifest["p_no_mustache"], threshold)
@@ -108,6 +110,14 @@ def _labelled(inputs: PrepareInputs, work: Path) -> tuple[pd.DataFrame, list[str
     notes = [note for note in source.notes if not is_review_note(note)]
     notes += [labels.HAIR_NOTE] * bool(is_ours.any()) + [labels.SEX_NOTE] * bool(is_guessed.any())
     return manifest, list(dict.fromkeys(notes))
+
+
+def _same_photos(source: Dataset, is_kept: np.ndarray) -> dict[str, pd.Series]:
+    """A column that names the first of each set of copies on all their rows, if there are any."""
+    first, _ = first_showings(source)
+    is_copied = np.bincount(first, is_kept)[first] > 1
+    paths = source.manifest["path"].take(first).reset_index(drop=True)
+    return {SAME_PHOTO: paths.where(is_copied, "")} if is_copied.any() else {}
 
 
 def _numbered(work: Path, name: str) -> Iterator[tuple[slice, np.ndarray]]:

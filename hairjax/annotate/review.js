@@ -73,11 +73,12 @@ function save() {
   const text = `\ufeff${[["path", "subject", "hair"], ...rows].join("\n")}\n`;
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  link.download = "corrections.csv";
+  // A browser renames a second file of one name, and the command would then apply the first.
+  link.download = `corrections-${new Date().toISOString().replace(/\D/g, "").slice(0, 14)}.csv`;
   link.click();
   const here = decodeURIComponent(location.pathname).replace(/\/[^/]*$/, "");
   const folder = location.protocol === "file:" ? `'${here.replaceAll("'", "'\\''")}'` : "DATASET";
-  next.querySelector("code").textContent = `hairjax prepare ${folder} --corrections corrections.csv`;
+  next.querySelector("code").textContent = `hairjax prepare ${folder} --corrections ${link.download}`;
   next.hidden = false;
   isSaved = true;
 }

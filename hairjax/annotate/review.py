@@ -19,7 +19,8 @@ from hairjax.report.page import fill_template
 
 PAGE = "review.html"
 # The page holds its pictures, so these bound its size whatever the dataset's.
-MAX_PAIRED, MAX_DOUBTFUL, MAX_SIDE = 900, 600, 12
+MAX_PAIRED, MAX_DOUBTFUL = 900, 600
+MIN_SIDE, MAX_SIDE = 4, 16  # Faces of one person and label.
 
 
 def write_review(dataset: Dataset, path: Path, threshold: float) -> None:
@@ -30,8 +31,9 @@ def write_review(dataset: Dataset, path: Path, threshold: float) -> None:
     cards = dict(zip(shown.index, _cards(dataset, shown), strict=True))
 
     def person(rows: pd.DataFrame) -> dict[str, Any]:
+        smaller_first = ("FH", "CS") if rows["fh"].iat[0] < rows["cs"].iat[0] else ("CS", "FH")
         sides = {
-            hair: [cards[i] for i in rows.index[rows["hair"] == hair]] for hair in ("CS", "FH")
+            hair: [cards[i] for i in rows.index[rows["hair"] == hair]] for hair in smaller_first
         }
         return {**rows.iloc[0], "sides": sides}
 
@@ -70,7 +72,8 @@ def choose_paired(faces: pd.DataFrame) -> pd.DataFrame:
         ["is_done", "pairs", "subject", "is_reviewed", "certainty"],
         ascending=[True, False, True, True, True],
     )
-    faces = faces.groupby(["subject", "hair"]).head(MAX_SIDE)
+    room = np.minimum(faces["cs"], faces["fh"]).clip(MIN_SIDE, MAX_SIDE)
+    faces = faces[faces.groupby(["subject", "hair"]).cumcount() < room]
     # The groups take turns, and a person is shown whole or not at all.
     turn = faces.groupby("group").cumcount().groupby(faces["subject"]).transform("min")
     faces = faces.loc[pd.concat([turn, faces["subject"]], axis=1).sort_values([0, "subject"]).index]

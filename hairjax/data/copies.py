@@ -29,6 +29,8 @@ _SHARE_OF_CONTRAST = 0.1  # Nearly blank pictures all lie within the radius of e
 # squares of 4×4 pixels, and the worst such square, which a painted mustache exceeds.
 _NOISE, _BLOCK_NOISE, _WORST_BLOCK = 5, 3.2, 20
 _CHUNK = 256
+SAME_PHOTO = "same_photo"
+"""The column in which `prepare` notes copies among photos, whose crops alignment sets apart."""
 
 Signatures = Int16[np.ndarray, "images 36"]
 
@@ -49,7 +51,18 @@ class Copies(NamedTuple):
 
 
 def find_copies(dataset: Dataset) -> Copies:
-    """Compare the pixels of those images whose signatures are close. They may be of any size."""
+    """The copies among images of any size, by their pixels and by what `prepare` noted."""
+    first, unreadable = first_showings(dataset)
+    if SAME_PHOTO in dataset.manifest:
+        photos = dataset.manifest[SAME_PHOTO]
+        is_noted = (photos != "").to_numpy(bool) & photos.notna().to_numpy()
+        first[is_noted] = pd.Series(first)[is_noted].groupby(photos[is_noted]).transform("min")
+    copies = group_copies(first[first], dataset.manifest["subject"])
+    return copies._replace(unreadable=unreadable)
+
+
+def first_showings(dataset: Dataset) -> tuple[Int[np.ndarray, " N"], Bool[np.ndarray, " N"]]:
+    """For each image, the first that is the same picture, and whether it is unreadable."""
     from scipy.spatial import KDTree
 
     signed = signatures(dataset)
@@ -69,8 +82,7 @@ def find_copies(dataset: Dataset) -> Copies:
         picture[image] = next((e for e in earlier if _are_alike(dataset, e, image)), image)
         if picture[image] == image:
             originals.setdefault(point, []).append(image)
-    copies = group_copies(picture, dataset.manifest["subject"])
-    return copies._replace(unreadable=signed[:, 0] < 0)
+    return picture, signed[:, 0] < 0
 
 
 def group_copies(keys: Shaped[np.ndarray, " images"], subjects: pd.Series) -> Copies:

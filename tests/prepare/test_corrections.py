@@ -12,9 +12,18 @@ from PIL import Image
 from hairjax import cli
 from hairjax.annotate import cached_landmarks
 from hairjax.data import open_dataset
+from hairjax.data.copies import find_copies
 from hairjax.workflows.prepare import prepare
 from tests.data.helpers import put, refused
-from tests.prepare.fakes import CS_MAN, FH_MAN, MUSTACHE_MAN, WOMAN, face_points, write_faces
+from tests.prepare.fakes import (
+    CS_MAN,
+    FH_MAN,
+    MUSTACHE_MAN,
+    WOMAN,
+    face_points,
+    write_faces,
+    write_pts,
+)
 
 pytestmark = pytest.mark.usefixtures("model")
 FAINT_BEARD = (204, 204, 250)  # Both probabilities are 0.8.
@@ -143,6 +152,14 @@ def test_skipped_files_keep_their_names_and_groups(source, out):
     assert dataset.skipped()[["path", "group"]].values.tolist() == [["bob/a|b|c.jpg", "BOB"]]
     assert dataset.where("group=ANN").skipped().empty
     assert dataset.where("hair=CS").skipped() is None
+
+
+def test_crops_of_a_photo_saved_twice_are_copies_though_aligned_differently(source, out):
+    Image.open(source / "bob/0.png").save(source / "bob/again.jpg", quality=95)
+    write_pts(source / "bob/again.pts", face_points() + 2)
+    dataset = prepare(source, out).dataset
+    assert find_copies(dataset).original.tolist() == [0, 1, 2, 3, 4, 1]
+    assert not find_copies(dataset.with_columns(same_photo=[""] * 6)).is_repeat.any()
 
 
 def test_a_verification_set_keeps_its_pairs(source, out, tmp_path, monkeypatch):

@@ -58,11 +58,11 @@ def shown(out):
 
 
 def test_the_faces_that_matter_most_come_first_in_each_group(out):
-    paired = ["di/0", "di/1", "bo/1", "bo/0", "bo/2", "al/0", "al/1"]
+    paired = ["di/0", "di/1", "bo/2", "bo/1", "bo/0", "al/0", "al/1"]
     assert shown(out) == [*paired, "cy/1", "cy/0", "cy/2"]
     (out / "done.csv").write_text("path,hair\nbo/2.png,FH\ncy/1.png,CS\n")
     prepare(out, out, corrections=out / "done.csv")
-    assert shown(out)[2:] == ["al/0", "al/1", "bo/1", "bo/0", "bo/2", "cy/0", "cy/2", "cy/1"]
+    assert shown(out)[2:] == ["al/0", "al/1", "bo/2", "bo/1", "bo/0", "cy/0", "cy/2", "cy/1"]
 
 
 def test_a_huge_dataset_fills_a_small_page_and_leaves_no_group_out():
@@ -99,12 +99,12 @@ def test_labels_are_corrected_by_key_and_click_and_saved(out, browser, tmp_path,
     assert HOSTILE in find("main").text
     Select(find("#group")).select_by_value("A")
     assert not find('[data-subject="di"]').is_displayed()
-    press("f", Keys.ENTER, "c", "u", Keys.RIGHT, "n")  # bo/1, bo/0, bo/2 undone, al/0
+    press(Keys.ENTER, "f", "n", "u", Keys.RIGHT, "n")  # bo/2, bo/1, bo/0 undone, al/0
     find('[data-path$="cy/2.png"] [value="CS"]').click()
     browser.refresh()
     assert find("#tally").text == "3 corrected, 1 confirmed"
     press("s")
-    WebDriverWait(browser, 30).until(lambda _: (tmp_path / "corrections.csv").exists())
+    WebDriverWait(browser, 30).until(lambda _: any(tmp_path.glob("corrections-*.csv")))
     assert not browser.get_log("browser")
 
     monkeypatch.chdir(tmp_path)

@@ -11,13 +11,14 @@ from hairjax.data.sources.folders import list_folder, walk
 from hairjax.data.sources.listing import Listing, majority_by_subject
 from hairjax.data.tables import has_columns, read_table
 from hairjax.errors import HairjaxError
+from hairjax.spelling import NO_LABEL
 
 NAME = r"(?i)(?:^|/)(?P<subject>\d+)_(?P<picture>\d+)(?P<sex>[MF])(?P<age>\d+)\.\w+$"
 COLUMNS = ("id_num", "race")
 # The start of a group's name, which ends in the sex: AAM and CM are the paper's.
 _RACES = {"b": "AA", "w": "C", "a": "A", "h": "H", "i": "I", "o": "O", "u": "", "": ""}
 _RACES |= {"black": "AA", "white": "C", "asian": "A", "hispanic": "H", "indian": "I"}
-_RACES |= {"other": "O", "unknown": ""}
+_RACES |= {"other": "O"}
 
 
 def has_morph_names(folder: Path) -> bool:
@@ -77,7 +78,7 @@ def list_morph(folder: Path, metadata: Path | None) -> Listing:
 def _races(metadata: Path, subjects: pd.Series) -> pd.Series:
     table = read_table(metadata, COLUMNS)
     stated = text_column(table["race"])
-    race = stated.str.lower().map(_RACES)
+    race = stated.str.lower().str.replace(NO_LABEL, "", regex=True).map(_RACES)
     if race.isna().any():
         raise HairjaxError(
             f"{metadata}: unknown race {brief(stated[race.isna()].iloc[0])}: "
