@@ -11,10 +11,12 @@ from jaxtyping import Float, Int
 
 from hairjax.audit.order import refuse_wrong_order
 from hairjax.data import Dataset
+from hairjax.data.tables import read_own_table
 from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 from hairjax.inference import cache
 from hairjax.inference.loading import file_sha256
+from hairjax.runs.seen import Seen, seen_in
 
 Order = Literal["manifest", "row"]
 
@@ -38,13 +40,15 @@ class Source:
 class Embedded:
     """A row for each chosen image. `origin` names them in a message.
 
-    Those that an audit computed are also `saved`, in the form that its folder keeps.
+    Those that an audit computed are also `saved`, in the form that its folder keeps. Those
+    that an earlier audit saved come with the people whom it knew as `trained_on`.
     """
 
     source: Source
     values: Float[np.ndarray, "images width"]
     origin: str
     saved: cache.Saved | None = None
+    trained_on: Seen | None = None
 
 
 def own_embeddings(
@@ -56,7 +60,10 @@ def own_embeddings(
     values = cache.load(Path(given)) if is_file else np.asarray(given)
     if isinstance(values, cache.Saved):
         source = Source(str(values.name), str(values.description), str(values.fingerprint))
-        return Embedded(source, _matched(values, chosen, origin), origin)
+        rows = _matched(values, chosen, origin)
+        is_seen = np.isin(np.char.decode(values.paths[rows]), _trained_paths(Path(given)))
+        seen = seen_in(chosen.select(is_seen), with_pictures=False) if is_seen.any() else None
+        return Embedded(source, values.embeddings[rows], origin, trained_on=seen)
     refuse_other_array(values, origin)
     values = _take(values, _rows(whole, values.shape, order, origin))
     if check_order:
@@ -104,8 +111,8 @@ def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return values if np.array_equal(rows, np.arange(len(values))) else values[rows]
 
 
-def _matched(saved: cache.Saved, dataset: Dataset, origin: str) -> np.ndarray:
-    """By an image's bytes, wherever it now is. One that is not at hand goes by its path."""
+def _matched(saved: cache.Saved, dataset: Dataset, origin: str) -> Int[np.ndarray, " images"]:
+    """Rows by an image's bytes, wherever it is. One that is not at hand goes by its path."""
     paths, hashes = dataset.manifest["path"], dataset.readable_hashes
     by_path = _places(np.char.decode(saved.paths), paths)
     rows = np.where(hashes == b"", by_path, _places(saved.image_hashes, hashes))
@@ -114,7 +121,16 @@ def _matched(saved: cache.Saved, dataset: Dataset, origin: str) -> np.ndarray:
             f"{origin} was not computed from {is_absent.sum():,} of these images, such as "
             f"{brief(paths[is_absent].iloc[0])}: give the model, or select its images with --where"
         )
-    return saved.embeddings[rows]
+    return rows
+
+
+def _trained_paths(saved: Path) -> list[str]:
+    """The images that the audit around a saved `.npz` left out, as seen in training."""
+    listed = saved.absolute().parent.parent / "left_out.csv"
+    if saved.absolute().parent.name != cache.FOLDER or not listed.is_file():
+        return []
+    table = read_own_table(listed).reindex(columns=["path", "reason"])
+    return table["path"][table["reason"] == "trained_on"].tolist()
 
 
 def _places(known: np.ndarray, wanted: Any) -> Int[np.ndarray, " wanted"]:

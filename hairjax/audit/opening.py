@@ -72,7 +72,7 @@ def _with_faces(whole: Dataset, options: AuditOptions) -> AuditInputs:
     if options.correction:
         correction, fitted_on, notes = open_correction(options.correction, matchers, dataset)
     notes += [note.about(name) for name, model in models.items() for note in model.notes]
-    seen = _union([options.also_seen, fitted_on, *(each.trained_on for each in models.values())])
+    seen = _union([options.also_seen, fitted_on, *(each.trained_on for each in matchers.values())])
     unseen = selection.without_trained(dataset, whole, seen, options)
     copies = selection.copies_in(dataset, [each.values for each in given.values()])
     chosen, labels = _narrowed(dataset, selection.without_copies(unseen, copies, options), options)

@@ -83,10 +83,8 @@ class AuditOptions:
                 raise HairjaxError(f"{_flag(name)} does not go with --scores: drop one of them")
         if unknown := [name for name in self.insist if name not in CHECKS]:
             raise HairjaxError(f"--insist is {unknown[0]!r}: choose from {', '.join(CHECKS)}")
-        if self.per_subject is not None and self.per_subject < 2:
-            raise HairjaxError(
-                f"--per-subject is {self.per_subject}: give 2 or more, as a genuine pair needs"
-            )
+        if self.per_subject is not None and self.per_subject < 1:
+            raise HairjaxError(f"--per-subject is {self.per_subject}: give 1 or more")
         if self.examples and self.dprime_only:
             raise HairjaxError("--examples needs all pairs: drop it or --dprime-only")
         self.point.check_threshold(is_cosine=not self.scores)

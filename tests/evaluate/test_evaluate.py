@@ -149,7 +149,7 @@ def test_a_bin_file_brings_its_pairs(shared, pixels, tmp_path):
         ("--data . --embeddings E.npy --fmr 2", "--fmr"),
         ("--data . --embeddings E.npy --name a b", "--name"),
         ("--data . --embeddings E.npy --examples --dprime-only", "--examples"),
-        ("--data . --embeddings E.npy --per-subject 1", "--per-subject"),
+        ("--data . --embeddings E.npy --per-subject 0", "--per-subject"),
         ("--data . --embeddings E.npy --insist all", "choose from order"),
         ("--data . --embeddings E.npy --fpir 0.1", "--fpir goes with --search"),
         ("--data . --model m --scores s.csv", "--model does not go with --scores"),

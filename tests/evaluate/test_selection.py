@@ -62,16 +62,18 @@ def test_without_images_identical_embeddings_are_copies(editable):
     assert evaluate(editable, embeddings=codes, dprime_only=True).left_out.empty
 
 
-def test_people_seen_in_training_are_left_out_for_every_matcher(drawn, pixels):
+def test_people_seen_in_training_are_left_out_for_every_matcher(drawn, pixels, tmp_path):
     seen = seen_in(open_dataset(drawn).select([0, 13]))
     model = pixels(trained_on=seen, notes=(warning("test", "{model}: Unfinished."),)).model
     flags = {"models": [model], "embeddings": [drawn / "E.npy"], "dprime_only": True}
-    result = evaluate(drawn, **flags)
+    result = evaluate(drawn, tmp_path, **flags)
     assert list(result.left_out["subject"].unique()) == ["toon0-0000", "toon0-0003"]
     assert result.dprime.query("pair == 'all'").groupby("model")["n_subjects"].sum().eq(30).all()
     assert "Left out: 8 image(s) of 2 subject(s) seen in training" in result.summary()
     assert "pixels: Unfinished." in result.summary()
     assert evaluate(drawn, insist="trained", **flags).left_out.empty
+    again = evaluate(drawn, embeddings=list(tmp_path.glob("embeddings/*")), dprime_only=True)
+    assert again.left_out.equals(result.left_out)
 
 
 def test_a_number_is_a_trained_person_only_if_a_picture_shows_it(editable, pixels, tmp_path):
