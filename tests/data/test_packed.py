@@ -215,7 +215,8 @@ for source in (sys.argv[1] + "/toons", "tfds:toons"):
 try:
     open_dataset("tfds:absent")
 except HairjaxError as error:
-    print("no prepared 'absent'" in str(error), "tensorflow" in sys.modules)
+    is_helpful = "no prepared 'absent'" in str(error) and "needs TensorFlow" in str(error)
+    print(is_helpful, "tensorflow" in sys.modules)
 """
 
 
