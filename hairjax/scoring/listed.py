@@ -78,8 +78,7 @@ def kinds_of(
     """Which pairs are genuine, which are impostors within a group, and which across groups."""
     one, other = labels.subject[first], labels.subject[second]
     is_within = labels.group_of_subject[one] == labels.group_of_subject[other]
-    is_two_people = labels.person[one] != labels.person[other]
-    return one == other, is_within & is_two_people, ~is_within & is_two_people
+    return one == other, is_within & (one != other), ~is_within
 
 
 def first_listings(

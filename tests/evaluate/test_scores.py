@@ -144,6 +144,14 @@ def test_without_subjects_pairs_are_independent(embedded):
     assert result.dprime["n_subjects"].isna().all() and result.suspects.empty
 
 
+def test_a_group_for_the_whole_row_may_share_people_with_another(embedded):
+    rows = NAMED[(PAIRS["group1"] == "A") & (PAIRS["group2"] == "A")]
+    result = audit(pd.concat([rows.assign(group="X"), rows.assign(group="Y")]))
+    columns = ["n_genuine", "n_impostor", "n_subjects", "dprime", "dprime_low"]
+    for row in result.dprime.query("pair == 'all'")[columns].to_numpy():
+        np.testing.assert_allclose(row, embedded.dprime[columns].to_numpy()[3], rtol=1e-5)
+
+
 def test_bfw_layout(embedded, tmp_path):
     sides = {
         f"{name}{side}": values

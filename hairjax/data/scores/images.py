@@ -1,6 +1,7 @@
 """The images of a score table, with their subjects, from the table itself or from a dataset."""
 
 import dataclasses
+import logging
 from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Literal
@@ -19,6 +20,8 @@ from hairjax.data.tables import column_name
 from hairjax.data.user_labels import match_names
 from hairjax.errors import HairjaxError
 from hairjax.spelling import tidy_column
+
+logger = logging.getLogger(__name__)
 
 MADE_UP_SUBJECTS = 1000
 
@@ -198,13 +201,18 @@ def _manifest(
     if "path" not in entries:
         places = entries.groupby(list(entries), sort=False).ngroup()
         entries = entries.assign(path=entries["subject"] + "#" + places.astype(str))
-    apart = ["group"] * rows.layout.is_of_the_pair("group")
-    places = entries.groupby([*apart, "path"]).ngroup().to_numpy()
+    if rows.layout.is_of_the_pair("group"):
+        stated = entries["group"].where(entries["group"] != "")
+        is_in_two = stated.groupby(entries["subject"]).transform("nunique") > 1
+        if people := entries["subject"][is_in_two].nunique():
+            logger.warning(
+                f"{rows.source}: {people:,} subject(s) count once in each of their groups"
+            )
+        suffix = (" (" + entries["group"] + ")").where(is_in_two, "")
+        entries = entries.assign(subject=entries["subject"] + suffix, path=entries["path"] + suffix)
+    places = pd.factorize(entries["path"], sort=True)[0]
     manifest = pd.DataFrame(_one_value_each(entries, places, entries["path"], rows.source, loose))
-    parts = [part for _, part in manifest.groupby("group")] if apart else [manifest]
-    return pd.concat(
-        [tidy_manifest(part, rows.source) for part in parts], ignore_index=True
-    ), places
+    return tidy_manifest(manifest, rows.source), places
 
 
 def _one_value_each(
