@@ -73,6 +73,8 @@ def paste_hair(
         region: the pixels to replace.
         fill: what replaces them.
     """
+    # Outside `jit` these may be NumPy arrays, which the loop's traced indices cannot index.
+    faces, chosen, donors = jax.tree.map(jnp.asarray, (faces, chosen, donors))
     draw = jax.vmap(functools.partial(_overlay, donors=donors, region=region, fill=fill))
 
     def all_at_once() -> UInt32[Array, "n size size"]:

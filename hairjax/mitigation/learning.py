@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
+from hairjax.annotate.cached_landmarks import ensure_landmarks
 from hairjax.audit.correction.trial import WOMEN, describe_people, try_correction
 from hairjax.audit.counterfactual import donors as pasting
 from hairjax.audit.inputs import AuditInputs
@@ -32,8 +33,9 @@ _ON_PASTES = (
 
 
 class Pastes(NamedTuple):
-    """`wearers` are among the scored images, and `which` gives each one's donor."""
+    """`wearers` are among the scored images, `dataset`, and `which` gives each one's donor."""
 
+    dataset: Dataset
     wearers: Int[np.ndarray, " pastes"]
     donors: pasting.Donors
     which: Int[np.ndarray, " pastes"]
@@ -76,7 +78,8 @@ def plan_lesson(
         )
     if must_paste or (learn_from == "auto" and isinstance(matcher, Matcher) and has_beards):
         try:
-            pastes = _plan_pastes(inputs.scored, people, donors)
+            scored = ensure_landmarks(inputs.scored) if must_paste else inputs.scored
+            pastes = _plan_pastes(scored, people, donors)
         except HairjaxError as error:
             if must_paste or error.kind not in ("too_few_donors", "no_recipients"):
                 raise
@@ -121,7 +124,8 @@ def _plan_pastes(
     dataset: Dataset, people: pd.DataFrame, given: str | Path | Dataset | None
 ) -> Pastes:
     """Every other clean-shaven photo, up to a limit. A donor serves one half: his own, if any."""
-    donors = pasting.find_beards(open_dataset(given) if given else dataset, pd.Series(dtype=int))
+    source = ensure_landmarks(open_dataset(given)) if given else dataset
+    donors = pasting.find_beards(source, pd.Series(dtype=int))
     halves = people.groupby("subject")["half"].first().reindex(donors.people).to_numpy(float)
     halves = np.where(np.isnan(halves), np.arange(len(donors)) % 2, halves)
 
@@ -140,14 +144,14 @@ def _plan_pastes(
             f"pose: {pasting.PREPARE}",
             "no_recipients",
         )
-    return Pastes(rows[which >= 0], donors, which[which >= 0])
+    return Pastes(dataset, rows[which >= 0], donors, which[which >= 0])
 
 
 def _examples(lesson: Lesson, embeddings: Float[np.ndarray, "images d"]) -> Examples:
     inputs, wearers, pasted = lesson.inputs, np.zeros(0, int), embeddings[:0]
     if lesson.pastes:
         matchers = {name: m for name, m in inputs.matchers.items() if isinstance(m, Matcher)}
-        found = pasting.embed_pasted(matchers, inputs.options.flip, inputs.scored, *lesson.pastes)
+        found = pasting.embed_pasted(matchers, inputs.options.flip, *lesson.pastes)
         wearers, (pasted,) = lesson.pastes.wearers, found.values()
     width = embeddings.shape[1]
     normalised = Correction(np.eye(width), np.zeros(width))

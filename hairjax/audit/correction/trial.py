@@ -1,7 +1,6 @@
 """A matcher's errors before and after a correction, at the same overall FMR."""
 
 import dataclasses
-import itertools
 import math
 from collections.abc import Mapping
 
@@ -115,7 +114,7 @@ def _schemes(
         raise HairjaxError("there are no impostor pairs to try a correction on: give more people")
     listed = np.zeros_like(of_type)
     if half is not None:
-        listed[:-1, :-1] = 2 * fmr * of_type[:-1, :-1] + 1000
+        listed[:-1, :-1] = 4 * fmr * of_type[:-1, :-1] + 1000
     impostors = scores.impostors(Wanted(-np.inf, math.ceil(1.5 * allowed) + 1000, listed))
 
     def errors(limits: np.ndarray, keep: np.ndarray) -> Errors:
@@ -125,7 +124,12 @@ def _schemes(
     shared = np.full(of_type.shape, impostors.limit(allowed, everyone, np.ones_like(of_type, bool)))
     schemes = {BEFORE: _Scheme(sums, errors(shared, everyone), shared)}
     halves = [] if half is None else [half == 0, half == 1]
-    limits = [_own_limits(scores, impostors, ~held_out, fmr, shared) for held_out in halves]
+    # Each pair type gets the FMR that the three had together, which keeps the overall one.
+    typed = [labels.places[pair] for pair in _hair_pairs(labels)]
+    of_men = schemes[BEFORE].errors.false_matches[typed].sum() / max(
+        counts.impostor[typed].sum(), 1
+    )
+    limits = [_own_limits(scores, impostors, ~held_out, of_men, shared) for held_out in halves]
     if limits and not np.isnan(limits).any():
         one, other = map(errors, limits, halves)
         both = (
@@ -149,13 +153,16 @@ def _own_limits(
     """NaN for a pair type with too few pairs. Other pairs keep the shared threshold."""
     labels, limits = scores.labels, shared.copy()
     pairs = scores.counts(fitting).impostor.sum(axis=1) // 2
-    styles = [place for place, name in enumerate(labels.categories) if name in HAIR]
-    for a, b in itertools.combinations_with_replacement(styles, 2):
+    for a, b in _hair_pairs(labels):
         is_type = labels.places == labels.places[a, b]
         allowed = allowed_false_matches(fmr, int(pairs[labels.places[a, b]]))
         is_enough = allowed >= _FEWEST_MATCHES
         limits[is_type] = impostors.limit(allowed, fitting, is_type) if is_enough else np.nan
     return limits
+
+
+def _hair_pairs(labels: Labels) -> list[tuple[int, int]]:
+    return [two for two in labels.pair_types if all(labels.categories[c] in HAIR for c in two)]
 
 
 def _table(labels: Labels, schemes: dict[str, _Scheme]) -> pd.DataFrame:

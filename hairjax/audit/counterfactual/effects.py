@@ -59,7 +59,7 @@ def counterfactual_tables(
     groups = audit.tallies["clean-clean"].labels.groups
     rows = [(g, *row) for g in groups for row in _effects(audit, g, scored, model)]
     effects = pd.DataFrame(rows, columns=["group", *_COLUMNS]).dropna(subset="value")
-    adjusted = holm(effects["p_value"].where(effects["effect"] == "net").to_numpy())
+    adjusted = effects.groupby("effect")["p_value"].transform(lambda p: holm(p.to_numpy()))
     effects = effects.assign(p_adjusted=adjusted, distinguishable=adjusted < 1 - LEVEL)
     effects.insert(0, "model", model)
     return {"counterfactual": table, "counterfactual_effects": effects}
@@ -89,7 +89,7 @@ def _effects(audit: Audit, group: str, scored: Audit, model: str) -> Iterator[tu
 
 def _row(audit: Audit, model: str, group: str, pair: str) -> np.ndarray:
     return np.flatnonzero(
-        (audit.dprime[["model", "group", "pair"]] == (model, group, pair)).all(axis=1)
+        (audit.dprime[["model", "group", "pair"]] == [model, group, pair]).all(axis=1)
     )
 
 

@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from hairjax.annotate.cached_landmarks import ensure_landmarks
 from hairjax.annotate.hair import load_hair_model
 from hairjax.audit.correction.applying import with_corrected_values
 from hairjax.audit.counterfactual import donors as pasting
@@ -34,9 +35,10 @@ _CONVINCING = 0.7
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """`rows` are the photos to alter, in `inputs.dataset`. `labels` give their sides."""
+    """`rows` are the photos to alter, in `dataset`. `labels` give their sides."""
 
     inputs: AuditInputs
+    dataset: Dataset
     rows: Rows
     labels: Labels
     pastes: dict[str, Donors]
@@ -49,7 +51,7 @@ class Experiment:
         inputs, matchers = self.inputs, _matchers(self.inputs)
         values = {"clean": {name: each.values[self.rows] for name, each in embedded.items()}}
         for kind, donors in self.pastes.items():
-            photos = inputs.dataset, self.rows, donors, self.which
+            photos = self.dataset, self.rows, donors, self.which
             found = pasting.embed_pasted(matchers, inputs.options.flip, *photos, f"Pasting {kind}s")
             values[kind] = with_corrected_values(found, inputs.correction)
         is_first, parts = (self.labels.category == 0)[:, None], []
@@ -69,12 +71,12 @@ class Experiment:
     def sample(self, count: int) -> dict[str, Crops]:
         """Some photos, evenly spread, as they are and with each paste."""
         some = np.linspace(0, len(self.rows) - 1, min(count, len(self.rows)), dtype=int)
-        dataset, rows, which = self.inputs.dataset, self.rows[some], self.which[some]
+        dataset, rows, which = self.dataset, self.rows[some], self.which[some]
         pasted = {kind: pasting.paste(dataset, rows, d, which) for kind, d in self.pastes.items()}
         return {"clean": dataset.images(rows), **pasted}
 
     def _hair_model_notes(self) -> list[Note]:
-        if self.inputs.dataset.is_synthetic:  # The hair model knows only photos.
+        if self.dataset.is_synthetic:  # The hair model knows only photos.
             return []
         model, images, shares = load_hair_model(), self.sample(_CHECKED), {}
         for kind in self.pastes:
@@ -95,9 +97,10 @@ def plan_counterfactual(inputs: AuditInputs) -> Experiment | None:
     if not inputs.options.counterfactual:
         return None
     _matchers(inputs)
-    dataset, labels = inputs.dataset, inputs.labels
-    if labels.attribute != "hair":
-        raise HairjaxError("--counterfactual pastes facial hair: drop it or --attribute")
+    labels, donors = inputs.labels, inputs.options.donors
+    if labels.attribute != "hair" or inputs.dataset.pairs is not None:
+        raise HairjaxError("--counterfactual needs people's names, and hair as the attribute")
+    dataset = ensure_landmarks(inputs.dataset)
     photos = pd.DataFrame(
         {
             "subject": labels.subject_names[labels.subject],
@@ -108,7 +111,7 @@ def plan_counterfactual(inputs: AuditInputs) -> Experiment | None:
     photos = photos[(labels.category == HAIR.index("CS")) & dataset.has_landmarks[inputs.keep]]
     _refuse_few(photos, dataset)
 
-    source = open_dataset(inputs.options.donors) if inputs.options.donors else dataset
+    source = ensure_landmarks(open_dataset(donors)) if donors else dataset
     needed = photos["subject"].value_counts(sort=False)
     beards = pasting.find_beards(source, needed)
     shaven = set(source.manifest["subject"][source.manifest["hair"] == "CS"]) - set(beards.people)
@@ -132,6 +135,7 @@ def plan_counterfactual(inputs: AuditInputs) -> Experiment | None:
     left_out = {"of_donors": int(is_donor.sum()), "turned": int((which < 0).sum())}
     return Experiment(
         inputs,
+        dataset,
         photos["row"].to_numpy(),
         encode_labels(photos["subject"], np.array(SIDES)[side], photos["group"], attribute="side"),
         {"beard": beards, "sham": shams},

@@ -9,9 +9,9 @@ from hairjax.report.figures import panels
 from hairjax.report.text import MISSING, TextTable, number, percent, scientific, span
 
 _METRICS = {
-    "genuine": "Genuine score, one photo altered",
-    "fnmr": "FNMR, one photo altered",
-    "fmr": "FMR, both photos altered",
+    "genuine": "Genuine score",
+    "fnmr": "FNMR",
+    "fmr": "FMR",
 }
 _EFFECTS = {"beard": "Beard", "sham": "Sham", "net": "Beard net of sham", "real": "Real beards"}
 _MOST_SENTENCES = 6
@@ -40,7 +40,8 @@ def effects_table(effects: pd.DataFrame, intervals: bool = True) -> TextTable:
         cells = {row["effect"]: _effect(row, intervals) for row in own.to_dict("records")}
         rows.append([*names, _METRICS[metric], *(cells.get(name, MISSING) for name in _EFFECTS)])
     header = [*map(str.capitalize, named), "Change in", *_EFFECTS.values()]
-    return TextTable(header, rows, len(named) + 1)
+    said = "The paste is on one photo of a genuine pair, and on both of an impostor pair."
+    return TextTable(header, rows, len(named) + 1, [said])
 
 
 def conditions_table(table: pd.DataFrame) -> TextTable:
