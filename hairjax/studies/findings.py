@@ -6,9 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from hairjax.errors import HairjaxError
+from hairjax.scoring.jackknife import FEWEST_SUBJECTS, FEWEST_WITH_GENUINE, Estimate
 from hairjax.studies.comparison import summarize, with_gaps
 from hairjax.studies.plan import Plan
-from hairjax.studies.store import TEST_SET, Outcome, Slot
+from hairjax.studies.store import TEST_SET, CellName, Outcome, Slot
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,10 +45,21 @@ def gather_findings(plan: Plan, workdir: Path) -> Findings:
         status=[slot.status for slot in slots.values()],
         failure=[slot.failure() for slot in slots.values()],
     )
-    estimates = {name: with_gaps(slots[name].estimates(outcomes[name])) for name in outcomes}
+    estimates = {
+        name: with_gaps(_sound(slots[name].estimates(outcomes[name]))) for name in outcomes
+    }
     tables = {
         table.name: summarize(table, plan, outcomes, estimates)
         for table in plan.study.tables
         if any(estimates.values())
     }
     return Findings(plan, runs, outcomes, tables)
+
+
+def _sound(cells: dict[CellName, Estimate]) -> dict[CellName, Estimate]:
+    """A stored result may have figures from cells too thin to bear one, as no new audit has."""
+    return {
+        name: cell
+        for name, cell in cells.items()
+        if len(cell.shifts) >= FEWEST_SUBJECTS and cell.genuine_subjects >= FEWEST_WITH_GENUINE
+    }

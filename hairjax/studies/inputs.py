@@ -87,6 +87,7 @@ class _SharedData:
         if not runs.is_run(Slot(self._workdir, run.name).folder) and not self._stored[run.name]:
             self._check_aligned(Config(run=config.run), dataset, donors)
             self._check_validation(config.validation)
+        config = config.override({"run.assume_aligned": True})  # It need not look again.
         start = self._start(Config(model=config.model, custom=config.custom))
         self._seen |= dict.fromkeys([dataset, donors, config.model.init])
         read = inputs.fingerprints(config, dataset, donors, start, self._stored[run.name])

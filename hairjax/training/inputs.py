@@ -69,10 +69,11 @@ def open_source(config: Data) -> Dataset:
     return choose_rows(open_path("data.path", config.path), config).chosen
 
 
-def refuse_unaligned(config: Config, *datasets: Dataset | None) -> None:
-    for dataset in datasets:
-        if dataset is not None and not config.run.assume_aligned:
-            require_aligned(dataset, "--run.assume_aligned True")
+def refuse_unaligned(config: Config, dataset: Dataset, donors: Dataset | None) -> None:
+    is_apart = donors is not None and donors.source != dataset.source
+    for each in (dataset, donors)[: 1 + is_apart]:
+        if each is not None and not config.run.assume_aligned:
+            require_aligned(each, "--run.assume_aligned True")
 
 
 def choose_training_set(config: Config, source: Dataset) -> Dataset:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     total: int
     checkpoint_every: int
     validate_every: int
-    validate: Callable[[State], dict[str, float]] | None
+    validate: Callable[[State], dict[str, Any]] | None
     write_report: Callable[[], None]
 
 
@@ -53,6 +53,8 @@ def fit(
     try:
         with HeldSignals() as held:
             for done, batch in enumerate(batches, steps.start + 1):
+                if done == steps.start + 1 and jax.process_count() > 1:
+                    _compile_on_all_hosts(step, state, hyper, batch)
                 state, metrics = step(state, hyper, batch)
                 if plan.validate and (done % plan.validate_every == 0 or done == plan.total):
                     jax.block_until_ready(metrics)
@@ -91,6 +93,12 @@ def fit(
             "more of them, or lower optim.batch_size in a new --workdir"
         ) from None
     return state
+
+
+def _compile_on_all_hosts(step: Any, *arguments: Any) -> None:
+    """A host that finds the step in its cache would time out waiting for one that does not."""
+    step.lower(*arguments).compile()
+    hosts.meet("compiled")
 
 
 def _finite_copy(state: State, step: int) -> State:

@@ -44,7 +44,7 @@ def write_report(folder: Path) -> None:
     record, metrics = runs.read_record(folder), pd.read_csv(log, index_col="step")
     validation, batch_size = _validation(metrics), record.config["optim"]["batch_size"]
     length = -(-len(metrics) // POINTS)
-    ends = np.minimum((metrics.index - 1) // length * length + length, len(metrics))
+    ends = np.minimum((metrics.index - 1) // length * length + length, metrics.index[-1])
     training = [Panel("Loss", metrics.filter(regex="^loss").groupby(ends).mean())]
     by_kind = _by_kind(metrics, batch_size, ends)
     last = _by_kind(metrics[-max(len(metrics) // 10, 1) :], batch_size, lambda _: 0)
@@ -52,7 +52,7 @@ def write_report(folder: Path) -> None:
         "training/run.html",
         name=folder.resolve().name,
         record=record,
-        step=len(metrics),
+        step=metrics.index[-1],
         audit=(folder / runs.EVALUATION / AUDIT_REPORT).exists()
         and f"{runs.EVALUATION}/{AUDIT_REPORT}",
         validation=validation and _draw(validation),
@@ -115,10 +115,14 @@ def _draw(panels: list[Panel]) -> str:
         figure, axes = figures.panels(len(panels), 2 if len(panels) == 4 else 3, height=2.8)
         for plot, panel in zip(axes, panels, strict=True):
             for name, line in panel.lines.items():
-                style = {"color": colors.get(str(name)), "marker": "." if panel.has_points else ""}
-                plot.plot(line.dropna(), label=figures.short(name, 24), **style)
+                style, label = ".-" if panel.has_points else "-", figures.short(name, 24)
+                plot.plot(line.dropna(), style, label=label, color=colors.get(str(name)))
             plot.set(title=figures.short(panel.title, 34), xlabel="step", xlim=(0, None))
             plot.grid(axis="y")
             if list(panel.lines) != ["loss"]:
                 plot.legend(fontsize=8)
+        # Fixed margins, since a layout engine takes longer than a small run's training.
+        figure.set_layout_engine(None)
+        height = figure.get_figheight()
+        figure.subplots_adjust(0.06, 0.45 / height, 0.98, 1 - 0.3 / height, 0.25, 0.42)
         return figures.publish(figure, None)

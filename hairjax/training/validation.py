@@ -14,6 +14,7 @@ from hairjax.audit.embeddings import describe_embeddings
 from hairjax.audit.inputs import AuditInputs
 from hairjax.config import Config, Validation
 from hairjax.data import Dataset
+from hairjax.data.alignment_check import require_aligned
 from hairjax.data.pairs import ListedPairs, read_pairs
 from hairjax.errors import HairjaxError
 from hairjax.inference.matcher import Embeddings, Matcher, embed_dataset
@@ -93,9 +94,9 @@ def validate(
     for each in sets:
         count, shares = len(each.dataset), jax.process_count()
         share = np.resize(np.arange(count), (shares, -(-count // shares)))[jax.process_index()]
-        embeddings = hosts.gather(
-            embed_dataset(model, each.dataset.select(share), config.eval.flip)
-        )
+        embeddings = embed_dataset(model, each.dataset.select(share), config.eval.flip)
+        hosts.meet("embedded")
+        embeddings = hosts.gather(embeddings)
         norms = np.linalg.norm(embeddings, axis=1)
         # Early in a run, BatchNorm's running statistics can lag far enough to overflow.
         if hosts.is_main() and np.isfinite(norms).all() and norms.all():
@@ -108,7 +109,7 @@ def _labelled(whole: Dataset, config: Validation, options: audit.AuditOptions) -
     if config.split == "validation" and "validation" not in splits and "test" in splits:
         config = dataclasses.replace(config, split="test")
     where, name = inputs.choose_rows(whole, config).where, _name(whole.source)
-    stand_in = Matcher("run", "", None, np.asarray)
+    stand_in = Matcher(name, "validation set", None, np.asarray)
     opened = audit.open_inputs(whole, dataclasses.replace(options, models=[stand_in], where=where))
     for note in opened.selection.notes:
         logger.warning(f"In validation on {name}: {note}")
@@ -129,7 +130,7 @@ def _listed(
             f"people outside the training set, too few for {kept.folds} folds: use another list"
         )
     if "alignment" not in options.insist:
-        inputs.require_aligned(whole.select(used), "--insist alignment")
+        require_aligned(whole.select(used), "--insist alignment")
     return ValidationSet(name, whole.select(used), pairs=kept)
 
 

@@ -39,7 +39,7 @@ def train(config: Config | str | Path, workdir: str | Path) -> TrainResult:
 
 
 def train_run(config: Config, workdir: Path, seen_in_study: Seen | None = None) -> TrainResult:
-    """A study has chosen the run's donors already, and leaves the same people out of each audit."""
+    """A study has checked the test set and chosen the donors, and says whom audits leave out."""
     check(config)
     hosts.join(config.run)
     devices.setup()
@@ -48,6 +48,7 @@ def train_run(config: Config, workdir: Path, seen_in_study: Seen | None = None) 
     runs.refuse_other_run(workdir, record)
     if test_set is not None:
         final_audit.refuse_other_audit(workdir, test_set, config.eval)
+    if test_set is not None and seen_in_study is None:
         with flags_of("eval"):
             check_test_set(test_set.whole, final_audit.options(test_set, config.eval, job.seen))
     read = None

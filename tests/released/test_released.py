@@ -57,7 +57,8 @@ def test_a_half_done_study_goes_on_and_trains_nothing_again(stored):
     before = {path: path.stat().st_mtime_ns for path in finished.rglob("*")}
     findings = hairjax.study("study.py", "study")
     assert list(findings.runs["status"]) == ["finished"] * 3
-    assert (findings.tables["seeds"]["seeds"] == 3).all()
+    assert findings.outcomes[finished.name].cells[3]["dprime"] == pytest.approx(0.24715444)
+    assert not findings.tables, "four people a group bear no figure, in old results as in new"
     assert {path: path.stat().st_mtime_ns for path in finished.rglob("*")} == before
 
     # The release, resuming the same checkpoint, reached these weights.

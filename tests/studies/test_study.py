@@ -82,7 +82,7 @@ class Launcher:
 @pytest.fixture(scope="module")
 def first_launch(tmp_path_factory):
     launch = Launcher(tmp_path_factory.mktemp("study"))
-    write_synthetic(launch.folder / "faces", subjects=24, images_per_subject=4)
+    write_synthetic(launch.folder / "faces", subjects=48, images_per_subject=4)
     launch.kill_in_second_run(CONFIG + BROKEN + STUDY)
     launch.before_the_kill = launch.written("results/*/result.json")
     return launch, launch(source=CONFIG + BROKEN + STUDY)
@@ -146,7 +146,7 @@ def test_finished_runs_are_skipped_though_everything_has_moved(launch, capsys):
 
 def test_other_training_images_are_refused_and_nothing_is_lost(launch, capsys):
     before = launch.written("results/*/*")
-    other = write_synthetic(launch.folder / "other", subjects=24, images_per_subject=4, seed=1)
+    other = write_synthetic(launch.folder / "other", subjects=48, images_per_subject=4, seed=1)
     launch.paths["faces"] = other
     assert launch() == 2
     assert "was trained on a different dataset" in capsys.readouterr().err
@@ -195,7 +195,8 @@ def test_a_later_test_set_changes_no_donors_and_all_runs_leave_out_the_same_peop
     for before, after in zip(tasks(), tasks(**{"eval.split": None}), strict=True):
         assert after.inputs.get("donor pool") == before.inputs.get("donor pool")
         assert not len(before.seen.subjects_in(faces))
-        assert 10 <= len(left_out := set(after.seen.subjects_in(faces))) and left_out <= trained
+        left_out = set(after.seen.subjects_in(faces))
+        assert len(left_out) >= 10 and left_out <= trained
         assert after.inputs["test set"] != before.inputs["test set"]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import hairjax
 from hairjax.cli import main
 from hairjax.data import write_synthetic
 
@@ -18,7 +19,7 @@ config = Config(
     optim=Optim(batch_size=8, steps=10, learning_rate=0.001),
     augment=Augment(probability=0.5, region="donor", donor_min_area=0.05, population="male"),
     eval=Eval(path=None),
-    run=Run(checkpoint_every=4),
+    run=Run(checkpoint_every=4, assume_aligned=True),
 )
 """
 
@@ -34,6 +35,14 @@ def no_pages():
 @pytest.fixture(scope="package")
 def faces(tmp_path_factory):
     return write_synthetic(tmp_path_factory.mktemp("data") / "faces", 24, images_per_subject=3)
+
+
+@pytest.fixture(scope="package")
+def ungrouped(faces):
+    """The test people of `faces` are enough for a figure only as one group."""
+    dataset = hairjax.open_dataset(faces)
+    dataset.with_columns(group=[""] * len(dataset)).save_manifest(faces.parent / "one.csv")
+    return faces.parent / "one.csv"
 
 
 @pytest.fixture(scope="package")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -17,15 +18,16 @@ from hairjax import HairjaxError, hosts
 from hairjax.config import Run
 from hairjax.runs.checkpoints import Checkpoints
 
-# The first host's audit outlasts JAX's wait at shutdown, which is cut short.
+# A host that left during the audit would abort all at JAX's shutdown barrier, five minutes on.
 HOST = """
-import functools, sys, time, jax
+import pathlib, sys, time
 from hairjax.cli import main
 from hairjax.workflows import train
-jax.distributed.initialize = functools.partial(jax.distributed.initialize, shutdown_timeout_seconds=3)
-train.audit_run = lambda *_: time.sleep(5)
+audited = pathlib.Path(sys.argv[sys.argv.index("--workdir") + 1], "audit is over")
+train.audit_run = lambda *_: time.sleep(2) or audited.touch()
 train.write_report = lambda _: None
 main(sys.argv[1:])
+assert audited.exists()
 """
 # Seventeen people do not divide among four devices.
 FLAGS = ["--head.sample_rate", "0.5", "--optim.steps", "14", "--validation.every", "7"]
@@ -56,11 +58,14 @@ def two_hosts(*arguments):
             host.communicate()
 
 
-def test_two_hosts_of_two_devices_equal_one_through_a_kill(train, config_file, faces, tmp_path):
+def test_two_hosts_of_two_devices_equal_one_through_a_kill(
+    train, config_file, faces, ungrouped, tmp_path
+):
     table = pd.read_csv(faces / "manifest.csv")
     table.loc[table["split"].eq("train").idxmax(), "subject"] = "seventeenth"
-    table.to_csv(data := faces / "seventeen.csv", index=False)
-    flags = [*FLAGS, "--data.path", data, "--validation.paths", faces]
+    faces = shutil.copytree(faces, tmp_path / "faces")
+    table.to_csv(data := faces / "manifest.csv", index=False)
+    flags = [*FLAGS, "--data.path", data, "--validation.paths", ungrouped]
     one, two = train(tmp_path / "one", *flags), tmp_path / "two"
     flags += ["--config", config_file, "--workdir", two, "--eval.path", faces]
 
@@ -76,7 +81,7 @@ def test_two_hosts_of_two_devices_equal_one_through_a_kill(train, config_file, f
 
     expected, found = (pd.read_csv(run / "metrics.csv") for run in (one, two))
     columns = expected.columns.drop("images_per_second")
-    assert expected["augmented"].sum() > 0 and expected["dprime/faces/A/all"].count() == 2
+    assert expected["augmented"].sum() > 0 and expected["dprime/one/all"].count() == 2
     np.testing.assert_allclose(found[columns], expected[columns], rtol=1e-3, atol=1e-4)
     expected, found = (safetensors.numpy.load_file(run / "model.safetensors") for run in (one, two))
     for name, weights in expected.items():

@@ -80,8 +80,11 @@ def test_numbers_shared_with_a_test_set_cost_no_donor(train, faces, others, tmp_
 def test_test_subjects_are_no_donors_and_a_pool_outlives_its_test_set(
     train, faces, others, tmp_path
 ):
-    flags = "--augment.donor_path", others, "--data.split", "None", "--run.stop_after"
-    tested = "--eval.path", others
+    donors = hairjax.open_dataset(others).with_columns(split=[""] * 72)
+    donors.save_manifest(tmp_path / "donors.csv")
+    flags = "--augment.donor_path", tmp_path / "donors.csv", "--augment.donor_count", 12
+    flags += ("--run.stop_after",)
+    tested = "--eval.path", others, "--eval.insist", "alignment"
     first, later = (
         train(tmp_path / "first", *flags, 1, *tested),
         train(tmp_path / "later", *flags, 1),
@@ -147,6 +150,8 @@ def test_crops_that_are_not_aligned_are_refused(train, refusal, faces, tmp_path)
     for path in moved.glob("images/*/*"):
         cv2.imwrite(path, np.roll(cv2.imread(path), (14, 14), (0, 1)))
     for flag in ("--data.path", "--augment.donor_path"):
-        assert "--run.assume_aligned True" in refusal(tmp_path / "run", flag, moved)
+        assert "--run.assume_aligned True" in refusal(
+            tmp_path / "run", flag, moved, "--run.assume_aligned", False
+        )
     assert not (tmp_path / "run").exists()
     train(tmp_path / "run", flag, moved, "--run.assume_aligned", True, "--run.stop_after", 1)

@@ -28,9 +28,9 @@ def lists(faces):
 
 
 @pytest.fixture(scope="module")
-def validated(train, faces, lists, tmp_path_factory):
+def validated(train, ungrouped, lists, tmp_path_factory):
     run = train(tmp_path_factory.mktemp("validated"), "--run.stop_after", 2)
-    flags = "--validation.paths", faces, lists[0], "--validation.pairs", lists[1]
+    flags = "--validation.paths", ungrouped, lists[0], "--validation.pairs", lists[1]
     return train(run, *flags, "--validation.every", 4)
 
 
@@ -42,20 +42,18 @@ def test_validation_added_on_a_resume_leaves_the_weights_alone(validated, unbrok
     weights = [(run / "model.safetensors").read_bytes() for run in (validated, unbroken)]
     assert weights[0] == weights[1]
     events = b"".join(path.read_bytes() for path in (validated / "tensorboard").iterdir())
-    assert events.count(b"accuracy/packed") == events.count(b"dprime/faces/A/all") == 3
+    assert events.count(b"accuracy/packed") == events.count(b"dprime/one/all") == 3
     assert b"norm_augmented" in events and b"margin_untouched" in events
 
 
-def test_the_last_figures_are_those_of_an_audit(validated, faces, lists):
+def test_the_last_figures_are_those_of_an_audit(validated, ungrouped, lists):
     last = pd.read_csv(validated / "metrics.csv").iloc[-1]
     audit = hairjax.evaluate(
-        faces, models=[validated], where="split=test", pairs=lists[1], dprime_only=True
+        ungrouped, models=[validated], where="split=test", pairs=lists[1], dprime_only=True
     )
     cells = audit.dprime
     assert cells["dprime"].notna().any()
-    found = last[
-        [f"dprime/faces/{g}/{p}" for g, p in zip(cells["group"], cells["pair"], strict=True)]
-    ]
+    found = last[[f"dprime/one/{pair}" for pair in cells["pair"]]]
     np.testing.assert_allclose(found, cells["dprime"], atol=1e-4)
     expected = audit.verification["accuracy"].iloc[0]
     np.testing.assert_allclose(last[["accuracy/packed", "accuracy/listed"]], expected, atol=1e-6)
