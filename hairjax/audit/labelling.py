@@ -15,11 +15,15 @@ def label_images(dataset: Dataset, options: AuditOptions) -> Labels:
     table, attribute, sex = dataset.manifest, options.attribute, None
     if attribute != "hair":
         attribute = find_column(table, attribute, dataset.source)
+    # Someone who is M in some rows and F in others stays so when a filter hides one of the two.
+    category, is_unsure = table.get(attribute), table["subject"].isin(dataset.unsure_sex)
     if attribute == "hair" and "hair" in table:
-        sex = _sex(dataset, options.all_men)
+        sex = _sex(dataset, options.all_men).mask(is_unsure, "")
+    elif attribute == "sex":
+        category = table["sex"].mask(is_unsure, "")
     # To audit the groups as an attribute is to ask for the pairs that cross them.
     group = None if attribute == "group" else table.get("group")
-    return encode_labels(table["subject"], table.get(attribute), group, sex, attribute)
+    return encode_labels(table["subject"], category, group, sex, attribute)
 
 
 def stated(dataset: Dataset, where: Sequence[str]) -> str:

@@ -118,6 +118,17 @@ def test_people_of_unknown_sex_are_not_taken_for_men(editable):
     assert_audits(evaluate(rewritten(editable, only_men_marked), **flags), editable)
 
 
+def test_a_filter_does_not_make_a_man_of_someone_with_both_sexes(editable):
+    table = manifest_of(editable)
+    flags = {"embeddings": editable / "E.npy", "where": "sex=M", "dprime_only": True}
+    clean = evaluate(editable, **flags).dprime.query("pair != 'all'")
+    table.loc[table.index[table["sex"] == "F"][:2], ["sex", "hair"]] = "M", "CS"
+    for all_men in (False, True):
+        result = evaluate(rewritten(editable, table), all_men=all_men, **flags)
+        columns = ["n_genuine", "n_impostor", "genuine_mean"]
+        pd.testing.assert_frame_equal(result.dprime.loc[clean.index, columns], clean[columns])
+
+
 def test_per_subject_caps_each_category_whatever_the_order(editable):
     table, values = manifest_of(editable).drop(columns="row"), np.load(editable / "E.npy")
     result = evaluate(editable, embeddings=values, per_subject=2, dprime_only=True)
