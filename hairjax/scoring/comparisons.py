@@ -16,9 +16,11 @@ from hairjax.scoring.jackknife import FEWEST_SUBJECTS, LEVEL, Estimate, holm
 from hairjax.scoring.labels import ALL, Cell
 from hairjax.scoring.proportions import compare_rates
 from hairjax.scoring.rates import Columns
+from hairjax.scoring.separation import Separation
 from hairjax.scoring.tally import Tally
 
 _CELL = ("model", "group", "pair", "a", "b")
+_SPARE_HOLDERS = 2
 _ENDS = ("low", "high", "p_value")
 
 
@@ -55,9 +57,14 @@ def contrasts_of(cells: Columns) -> Contrasts:
     return Contrasts(names, one.astype(int), other.astype(int))
 
 
-def gap_columns(cells: Columns, contrasts: Contrasts, estimates: Sequence[Estimate]) -> Columns:
+def gap_columns(cells: Columns, contrasts: Contrasts, found: Sequence[Separation]) -> Columns:
     """Each cell's d′ less the other's."""
-    gaps = [_gap(estimates[i], estimates[j]) for i, j in zip(*contrasts[1:], strict=True)]
+    gaps = []
+    for comparison, i, j in zip(*contrasts, strict=True):
+        # Matchers share their pairs, so one who holds most of those sets the difference. He shifts
+        # it little, which would pass for many subjects agreeing.
+        most = found[i].holders + _SPARE_HOLDERS if comparison == "models" else np.inf
+        gaps.append(_gap(found[i].estimate, found[j].estimate, most))
     return contrasts.names(cells) | _differences(gaps)
 
 
@@ -138,11 +145,11 @@ def with_verdict_of(table: Columns, cleared: Columns) -> Columns:
     return table | {"without_suspects": without, "holds_without_suspects": holds}
 
 
-def _gap(one: Estimate, other: Estimate) -> Estimate:
+def _gap(one: Estimate, other: Estimate, most: float) -> Estimate:
     """As `one - other`, but quicker for shifts that are by the subjects' numbers."""
     subjects = np.concatenate([one.shifts.index, other.shifts.index])
     both = np.bincount(subjects, np.concatenate([one.shifts.to_numpy(), -other.shifts.to_numpy()]))
-    fewest = min(one.genuine_subjects, other.genuine_subjects)
+    fewest = min(one.genuine_subjects, other.genuine_subjects, most)
     shifts = pd.Series(both[np.bincount(subjects) > 0], copy=False)
     return Estimate(one.value - other.value, shifts, fewest)
 

@@ -65,7 +65,7 @@ def inequality(
 
 def _ends(rates: Rates, sets: np.ndarray, measured: Measures) -> tuple[Measures, ...]:
     # Gamma noise, by Wilson and Hilferty's cube of a normal.
-    ninth = 1 / (9 * (rates.value * rates.exposure + 0.5))[sets.T, None]
+    ninth = 1 / (9 * (rates.value * rates.joint_exposure + 0.5))[sets.T, None]
     normal = _root(rates.correlation[sets[:, :, None], sets[:, None]]) @ _draws(sets.shape[1])
     noise = np.maximum(1 - ninth + normal.swapaxes(0, 1) * np.sqrt(ninth), 0.05) ** 3
     reach = 3 * np.log(noise.max(0) / noise.min(0)).mean(-1)

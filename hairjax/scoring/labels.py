@@ -78,14 +78,6 @@ class Labels:
         return [Cell(group, a, b) for a, b in (*self.pair_types, (None, None))]
 
     @functools.cached_property
-    def person(self) -> Int[np.ndarray, " subjects"]:
-        """For each subject the first of that name, as someone in two groups is two subjects."""
-        if len(self.groups) == 1:
-            return np.arange(len(self.subject_names))
-        codes, _ = self.subject_names.factorize()
-        return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]
-
-    @functools.cached_property
     def group(self) -> Int[np.ndarray, " images"]:
         return self.group_of_subject[self.subject]
 

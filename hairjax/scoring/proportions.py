@@ -26,6 +26,8 @@ _EQUALS_FOR_CORRELATION = 3
 # The binomial allows for part of the doubt about the variance already.
 _SPARE_FREEDOM = 3
 
+_COLUMNS = "errors", "trials", "units", "size", "caution"
+
 BySubject = Float[np.ndarray, "rates subjects"]
 ByRate = Float[np.ndarray, " rates"]
 
@@ -45,12 +47,14 @@ class Rates:
     Attributes:
         units: how many subjects of equal weight would do as well, or pairs of subjects.
         size: how many independent trials would do as well; NaN if the subjects are too few.
+        caution: the factor by which `size` was cut, as its variance is itself uncertain.
     """
 
     errors: ByRate
     trials: ByRate
     units: ByRate
     size: ByRate
+    caution: ByRate
     correlation: Float[np.ndarray, "rates rates"]
 
     @functools.cached_property
@@ -63,6 +67,11 @@ class Rates:
         return self.size / (1 - self.value * self.size / (self.size + 1))
 
     @property
+    def joint_exposure(self) -> ByRate:
+        """For use beside other people's rates, as a sum of variances is surer than its parts."""
+        return self.exposure / np.sqrt(self.caution)
+
+    @property
     def log_covariance(self) -> Float[np.ndarray, "rates rates"]:
         """Of the rates' logarithms. It is large but finite where there are no errors."""
         spread = np.sqrt(special.zeta(2, self.value * self.exposure + 0.5))
@@ -70,14 +79,13 @@ class Rates:
 
     def take(self, which: Sequence[int] | np.ndarray) -> "Rates":
         which = np.asarray(which)
-        columns = (self.errors, self.trials, self.units, self.size)
-        errors, trials, units, size = (column[which] for column in columns)
-        return Rates(errors, trials, units, size, self.correlation[np.ix_(which, which)])
+        columns = {name: getattr(self, name)[which] for name in _COLUMNS}
+        return Rates(**columns, correlation=self.correlation[np.ix_(which, which)])
 
     def as_independent(self) -> "Rates":
         """For trials that are taken to share nothing."""
         trials = np.where(np.isnan(self.size), np.nan, self.trials)
-        return dataclasses.replace(self, units=trials, size=trials)
+        return dataclasses.replace(self, units=trials, size=trials, caution=np.ones(len(trials)))
 
     def interval(self) -> tuple[ByRate, ByRate]:
         """Jeffreys' lower end, and Clopper and Pearson's upper one.
@@ -115,9 +123,11 @@ def rates_of_subjects(
         return weights * (own_rate - typical) / np.maximum(total - weights, 1) * scale[:, None]
 
     spread, together = shifts(_EQUALS_FOR_SPREAD), shifts(_EQUALS_FOR_CORRELATION)
-    size = _size(np.vecdot(spread, spread), spread, trials, units, trials.sum(1))
+    size, caution = _size(np.vecdot(spread, spread), spread, trials, units, trials.sum(1))
     size = np.where(np.count_nonzero(trials, axis=1) < fewest, np.nan, size)
-    return Rates(errors.sum(1), trials.sum(1), units, size, _correlation(together @ together.T))
+    return Rates(
+        errors.sum(1), trials.sum(1), units, size, caution, _correlation(together @ together.T)
+    )
 
 
 def rates_of_pairs(errors: BySubject, trials: BySubject, links: Links | None) -> Rates:
@@ -145,15 +155,14 @@ def rates_of_pairs(errors: BySubject, trials: BySubject, links: Links | None) ->
     apart = variance(*(_of_differences(x * np.outer(inverse, inverse)) for x in (jackknife, twice)))
     correlation = np.where(np.outer(inverse, inverse) > 0, 1 - apart / 2, np.eye(len(own)))
     units = _kish(trials) / 2
-    size = _size(own, shifts, trials, units, total)
+    size, caution = _size(own, shifts, trials, units, total)
     size = np.where(np.count_nonzero(trials, axis=1) < FEWEST_SUBJECTS, np.nan, size)
-    return Rates(total_errors, total, units, size, correlation.clip(-1, 1))
+    return Rates(total_errors, total, units, size, caution, correlation.clip(-1, 1))
 
 
 def side_by_side(parts: Sequence[Rates]) -> Rates:
     """The rates of separate people."""
-    names = "errors", "trials", "units", "size"
-    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    columns = {name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS}
     correlation, end = np.zeros((len(columns["size"]),) * 2), 0
     for part in parts:
         own = slice(end, end := end + len(part.size))
@@ -176,7 +185,9 @@ def compare_rates(
     `more_variance` is any that the log ratio has from elsewhere.
     """
     sides = np.array([one, other], int)
-    rate, exposure = rates.value[sides], rates.exposure[sides]
+    rate, correlation = rates.value[sides], rates.correlation[*sides]
+    is_apart = (correlation == 0) & rate.all(0)
+    exposure = np.where(is_apart, rates.joint_exposure[sides], rates.exposure[sides])
     trials, units = rates.trials[sides], rates.units[sides]
     # With no errors, nothing shows how they cluster. If the rates are equal, it is as the other's.
     borrowed = exposure[::-1] * np.minimum(trials / trials[::-1], units / units[::-1])
@@ -184,7 +195,7 @@ def compare_rates(
 
     variances = 1 / (rate * exposure)
     apart = np.where(rate.all(0), variances.sum(0), np.where(rate > 0, variances, 0).sum(0))
-    shared = np.where(rate.all(0), rates.correlation[*sides] * np.sqrt(variances.prod(0)), 0)
+    shared = np.where(rate.all(0), correlation * np.sqrt(variances.prod(0)), 0)
     # Two rates that rest on the same few errors would seem to agree for certain.
     doubt = np.where(shared != 0, 1 / rates.errors[sides].sum(0), 0)
     exposure = exposure / (1 + (more_variance - 2 * shared) / apart + doubt)
@@ -195,13 +206,17 @@ def compare_rates(
     below = special.betainc(count, other_count, exposure[0] / exposure.sum(0))
     above = special.betainc(other_count, count, exposure[1] / exposure.sum(0))
     ratio = rate[0] / rate[1]
-    p_value = 2 * np.minimum(below, above)
+    # The sizes allow for doubt about the variance at the intervals' level. A correction for many
+    # tests looks far beyond that, where few subjects make the tail as heavy as Student's.
+    freedom = units.min(0) + _SPARE_FREEDOM
+    stretch = special.stdtrit(freedom, _TAIL) / special.ndtri(_TAIL)
+    p_value = 2 * special.stdtr(freedom, special.ndtri(np.minimum(below, above)) * stretch)
     return Ratios(ratio, np.minimum(low, ratio), np.maximum(high, ratio), p_value)
 
 
 def _size(
     variance: ByRate, shifts: BySubject, trials: BySubject, units: ByRate, total: ByRate
-) -> ByRate:
+) -> tuple[ByRate, ByRate]:
     """From the variance in units of one trial's, and less where few subjects carry it.
 
     This is the effective sample size of Korn and Graubard, with Satterthwaite's freedom.
@@ -211,9 +226,11 @@ def _size(
     unevenness = np.vecdot(squares, squares) - _divide(jackknife**2, subjects)
     freedom = np.minimum(2 * jackknife**2 / np.maximum(unevenness, 1e-300), subjects - 1)
     quantile = special.stdtrit(np.maximum(freedom, 1) + _SPARE_FREEDOM, _TAIL)
-    size = np.minimum(_divide((special.ndtri(_TAIL) / quantile) ** 2, variance), total)
+    caution = (special.ndtri(_TAIL) / quantile) ** 2
+    size = np.minimum(_divide(caution, variance), total)
     # Rounding leaves a trace of variance where every subject has the same rate.
-    return np.where(variance > 1e-20, size, units)
+    has_variance = variance > 1e-20
+    return np.where(has_variance, size, units), np.where(has_variance & (size < total), caution, 1)
 
 
 def _link_products(

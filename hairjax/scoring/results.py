@@ -125,11 +125,10 @@ def _find(tallies: Mapping[str, Tally], cells: Columns) -> _Findings:
         for errors in zip(*(tally.errors for tally in each), strict=True)
     ]
     contrasts = comparisons.contrasts_of(cells)
-    estimates = [separation.estimate for separation in separations]
-    is_defined = ~np.isnan([estimate.value for estimate in estimates])
+    is_defined = ~np.isnan([separation.estimate.value for separation in separations])
     defined = contrasts.take(is_defined[contrasts.one] & is_defined[contrasts.other])
     tests = {
-        "gaps": comparisons.gap_columns(cells, defined, estimates),
+        "gaps": comparisons.gap_columns(cells, defined, separations),
         "within": comparisons.within_columns(tallies),
     }
     if rates:

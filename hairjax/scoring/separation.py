@@ -23,10 +23,15 @@ Totals = Float64[np.ndarray, "3 ..."]  # The number of pairs, Σ distance and Σ
 
 @dataclasses.dataclass(frozen=True)
 class Separation:
-    """The numbers of a row of `dprime.csv`, and its d′ with shifts by the subjects' numbers."""
+    """The numbers of a row of `dprime.csv`, and its d′ with shifts by the subjects' numbers.
+
+    Attributes:
+        holders: Kish's effective number of subjects with genuine pairs.
+    """
 
     numbers: dict[str, Any]
     estimate: Estimate
+    holders: float
 
 
 def separate(labels: Labels, sums: Sums, scale: Scale, is_independent: bool) -> list[Separation]:
@@ -45,9 +50,8 @@ def separate(labels: Labels, sums: Sums, scale: Scale, is_independent: bool) -> 
         shifts = pd.Series(_dprime(*rest) - value, people, copy=False)
         estimate = Estimate(value, shifts, genuine_subjects)
         low, high = estimate.interval()
-        if not np.isnan(value):
-            unevenness = np.linalg.norm(genuine[0]) / totals[0][0]
-            low -= _MISSING_HARD_SUBJECTS * unevenness * estimate.standard_error
+        holders = max(totals[0][0] ** 2 / max(genuine[0] @ genuine[0], 1), 1)
+        low -= _MISSING_HARD_SUBJECTS * estimate.standard_error / np.sqrt(holders)
         (genuine_mean, genuine_variance), (mean, variance) = map(_moments, totals)
         numbers = {
             "n_genuine": round(totals[0][0]),
@@ -63,7 +67,7 @@ def separate(labels: Labels, sums: Sums, scale: Scale, is_independent: bool) -> 
             "n_genuine_subjects": genuine_subjects,
             "caveat": _caveat(of_counts, value, low),
         }
-        found.append(Separation(numbers, estimate))
+        found.append(Separation(numbers, estimate, holders))
     return found
 
 

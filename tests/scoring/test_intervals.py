@@ -12,7 +12,7 @@ from hairjax.scoring.proportions import Rates, compare_rates, rates_of_subjects
 
 def independent(errors, trials):
     errors, trials = np.array(errors, float), np.array(trials, float)
-    return Rates(errors, trials, trials, trials, np.eye(len(errors)))
+    return Rates(errors, trials, trials, trials, np.ones(len(errors)), np.eye(len(errors)))
 
 
 def test_independent_trials_get_the_textbook_intervals():
@@ -22,7 +22,7 @@ def test_independent_trials_get_the_textbook_intervals():
         assert low == pytest.approx(
             stats.beta.ppf(0.025, errors + 0.5, 100.5 - errors) * (errors > 0)
         )
-    found = compare_rates(independent([300, 150], [10_000, 15_000]), [0], [1])
+    found = compare_rates(independent([300, 150], [10_000, 20_000]), [0], [1])
     expected = stats.contingency.relative_risk(300, 10_000, 150, 20_000).confidence_interval()
     assert (found.low[0], found.high[0]) == pytest.approx(expected, rel=0.01)
 
@@ -62,7 +62,7 @@ def test_inequality_is_covered_even_at_parity(true):
 
 
 def test_a_whole_audit_is_covered():
-    truth = coverage.population(np.random.default_rng(0), 20_000, 1)[False]
+    truth = coverage.population(np.random.default_rng(0), 15_000, 1)[False]
     found = pd.concat(coverage.trial([seed], 50, False, truth) for seed in range(30)).dropna()
     holds = found["true"].between(found["low"], found["high"])
     assert 0.93 < holds.mean() < 0.99
