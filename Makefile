@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+DEMO := --data synthetic-demo --where split=test --model runs/demo --fmr 1e-3
 
 .PHONY: install demo lint test bench bench-gpu
 
@@ -19,7 +20,12 @@ install: .venv/installed
 	touch $@
 
 demo: .venv/installed
-	bin/train --config configs/demo.py
+	@printf '\n1. Train a matcher on cartoon faces, most of whom keep one style\n\n'
+	bin/train --config configs/demo.py --eval.path None
+	@printf '\n2. Find its hair bias, and show that the beard is the cause\n\n'
+	bin/evaluate $(DEMO) --counterfactual --examples --out runs/demo/audit
+	@printf '\n3. Reduce the bias, without training again\n\n'
+	bin/mitigate $(DEMO) --out runs/demo/correction
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

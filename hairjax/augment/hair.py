@@ -44,7 +44,8 @@ def make_donors(
 ) -> Donors:
     triangles = warp.triangulate(landmarks.mean(axis=0))
     layers = hair_layers(images, landmarks, masks) if blended else None
-    return jax.tree.map(jnp.asarray, Donors(warp.pack(images, masks), landmarks, triangles, layers))
+    parts = warp.pack(images, masks), landmarks, triangles, layers
+    return Donors(*jax.tree.map(jnp.asarray, parts))
 
 
 def hair_layers(

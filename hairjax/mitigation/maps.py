@@ -98,7 +98,8 @@ def fit_maps(examples: Examples, from_labels: bool) -> list[Correction]:
         both = (_moments(each, subject[wearers]) for each in (values[wearers], examples.pasted))
         contrasts.append(_Contrast(next(both), next(both), _PASTED_WEIGHT, _NOISE_OF_PASTED))
 
-    hair = _unit(sum(c.weight * _unit(c.bearded.mean - c.clean.mean) for c in contrasts))
+    shifts = [c.weight * _unit(c.bearded.mean - c.clean.mean) for c in contrasts]
+    hair = _unit(np.sum(shifts, axis=0))
     rest = identity - np.outer(hair, hair)
     unwanted = _unwanted(contrasts, everyone.covariance, _within(values, subject), rest)
     amounts, directions = np.linalg.eigh(unwanted)

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -130,6 +131,10 @@ def held(out: Path) -> contextlib.AbstractContextManager[None]:
     return exclusive(out)
 
 
+def _formatter(form: Callable[[float], str]) -> Callable[[float, int], str]:
+    return lambda value, _: form(value)
+
+
 def _rates(table: pd.DataFrame) -> Figure:
     pairs = list(table["pair"].unique())
     figure, axes = figures.panels(2, height=1 + 0.55 * len(pairs), sharey=True)
@@ -142,7 +147,7 @@ def _rates(table: pd.DataFrame) -> Figure:
             panel.hlines(y, rows[f"{rate}_low"], rows[f"{rate}_high"], color, alpha=0.5)
             panel.scatter(rows[rate], y, 30, color, zorder=3, clip_on=False)
         panel.set(xlabel=rate.upper(), xlim=(0, None))
-        panel.xaxis.set_major_formatter(lambda x, _, form=form: form(x))
+        panel.xaxis.set_major_formatter(_formatter(form))
         panel.locator_params(axis="x", nbins=4)
         figures.name_rows(panel, pairs)
     axes[0].axvline(table["target_fmr"].iloc[0], color=figures.INK, linewidth=0.8, linestyle=":")

@@ -71,8 +71,8 @@ def test_another_dataset_is_never_overwritten(tmp_path):
 def test_the_default_set_is_drawn_once(tmp_path, monkeypatch):
     drawn = []
     monkeypatch.setenv("HAIRJAX_CACHE", str(tmp_path))
-    monkeypatch.setattr(
-        writing, "write_synthetic", lambda f: drawn.append(write_synthetic(f, 2, 1))
-    )
+    cast = lambda: drawn.append(True) or writing.plain_cast(2, 1, 0)  # noqa: E731
+    monkeypatch.setitem(writing.BUILT_IN, "synthetic", ("tiny", cast))
     assert len(open_dataset("synthetic")) == len(open_dataset("synthetic")) == 2
-    assert [folder.parent for folder in drawn] == [tmp_path]
+    assert len(drawn) == 1
+    assert (tmp_path / "tiny/manifest.csv").exists()

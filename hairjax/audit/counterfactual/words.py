@@ -78,13 +78,13 @@ def examples(experiment: Experiment) -> Figure:
 def _form(metric: str, value: float) -> str:
     if metric == "genuine":
         return number(value, 3, signed=True)
-    return "∞" if value == float("inf") else number(value, 2 if value < 10 else 0)
+    return number(value, 2 if value < 10 else 0)
 
 
 def _effect(row: Row, intervals: bool) -> str:
     value, low, high = (_form(row["metric"], row[name]) for name in ("value", "low", "high"))
     if row["value"] == float("inf"):  # The other condition has no errors.
-        return f"at least {low}×"
+        return f"at least {low}×" if row["low"] > 1 else MISSING
     value += "×" * (row["metric"] != "genuine")
     return f"{value} ({span(low, high)})" if intervals else value
 

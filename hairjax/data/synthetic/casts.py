@@ -12,7 +12,7 @@ _STYLES_OF_A_MAN: tuple[Style, ...] = (*("shaven", "beard") * 3, "mustache")
 _STYLES_OF_A_MAN += (*("shaven", "beard") * 3, "stubble")
 
 _DEMO_PEOPLE, _DEMO_IMAGES, _DEMO_SEED = 648, 6, 1000
-_ALWAYS_SHAVEN, _ALWAYS_BEARDED = 0.55, 0.3
+_ALWAYS_SHAVEN, _ALWAYS_BEARDED = 0.5, 0.25
 
 
 class Role(NamedTuple):
