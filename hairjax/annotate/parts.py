@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,6 +13,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
+from hairjax.cpus import cores
 from hairjax.files import atomic
 from hairjax.signals import HeldSignals
 
@@ -82,8 +82,7 @@ def write_rows(path: Path, rows: int, blocks: Iterable[np.ndarray]) -> None:
 @contextlib.contextmanager
 def _threads() -> Iterator[ThreadPoolExecutor]:
     """A thread per core, in place of OpenCV's own, which do poorly on such small networks."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    pool, opencv_threads = ThreadPoolExecutor(cores), cv2.getNumThreads()
+    pool, opencv_threads = ThreadPoolExecutor(cores()), cv2.getNumThreads()
     cv2.setNumThreads(1)
     try:
         yield pool

@@ -5,8 +5,8 @@ barely moves that, so a tree finds the few close pairs among millions.
 """
 
 import contextlib
-import os
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -15,10 +15,12 @@ import pandas as pd
 from jaxtyping import Bool, Float, Int, Int16, Shaped, UInt8
 from tqdm import tqdm
 
+from hairjax.cpus import cores
 from hairjax.crops import CROP, Crops
 from hairjax.data.dataset import Dataset
 from hairjax.data.decoding import decode_grey
 from hairjax.errors import HairjaxError
+from hairjax.files import atomic
 
 _SIDE, _FREQUENCIES = CROP // 8, 6
 # JPEG at quality 15 moves a face's signature by up to 16. Different photos in LFW lie over 90
@@ -31,6 +33,8 @@ _NOISE, _BLOCK_NOISE, _WORST_BLOCK = 5, 3.2, 20
 _CHUNK = 256
 SAME_PHOTO = "same_photo"
 """The column in which `prepare` notes copies among photos, whose crops alignment sets apart."""
+SIGNATURES = "signatures.npy"
+_KEPT = np.dtype([("hash", "S16"), ("signature", "<i2", _FREQUENCIES**2)])
 
 Signatures = Int16[np.ndarray, "images 36"]
 
@@ -100,7 +104,33 @@ def signatures(dataset: Dataset) -> Signatures:
     """Each image's signature. That of an unreadable one begins with -1."""
     if dataset.has_embeddings:
         return np.full((len(dataset), _FREQUENCIES**2), -1, np.int16)
+    if not len(kept := _kept_signatures(dataset.root / SIGNATURES)):
+        return _decoded_signatures(dataset)
+    hashes = dataset.readable_hashes
+    found = kept[np.searchsorted(kept["hash"], hashes).clip(max=len(kept) - 1)]
+    signed, is_new = np.array(found["signature"]), found["hash"] != hashes
+    signed[is_new] = _decoded_signatures(dataset.select(is_new))
+    return signed
 
+
+def keep_signatures(dataset: Dataset) -> None:
+    """Store them in the dataset's folder, as a PNG takes ten times as long to decode as to hash."""
+    kept = np.empty(len(dataset), _KEPT)
+    kept["hash"], kept["signature"] = dataset.readable_hashes, signatures(dataset)
+    with atomic(dataset.root / SIGNATURES) as scratch:
+        np.save(scratch, kept[np.argsort(kept["hash"])])
+
+
+def _kept_signatures(path: Path) -> np.ndarray:
+    """They only save time, so a file that is missing, damaged or someone else's holds none."""
+    with contextlib.suppress(OSError, ValueError):
+        kept = np.lib.format.open_memmap(path, "r")
+        if kept.dtype == _KEPT:
+            return kept
+    return np.empty(0, _KEPT)
+
+
+def _decoded_signatures(dataset: Dataset) -> Signatures:
     def sign(start: int) -> Signatures:
         paths = dataset.manifest["path"][start : start + _CHUNK].tolist()
         thumbnails = np.zeros((len(paths), _SIDE, _SIDE), np.uint8)
@@ -112,7 +142,7 @@ def signatures(dataset: Dataset) -> Signatures:
         return np.where(is_read[:, None], _sign(thumbnails), np.int16(-1))
 
     starts = range(0, max(len(dataset), 1), _CHUNK)
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with ThreadPoolExecutor(min(cores(), 8)) as pool:
         chunks = pool.map(sign, starts)
         bar = tqdm(chunks, "Looking for copies", len(starts), delay=2, leave=False, disable=None)
         return np.concatenate([*bar])

@@ -17,6 +17,7 @@ from hairjax.annotate.parts import part_files
 from hairjax.annotate.review import PAGE, write_review
 from hairjax.data import Dataset, open_dataset
 from hairjax.data.alignment_check import require_aligned
+from hairjax.data.copies import SIGNATURES, keep_signatures
 from hairjax.data.layout import DESCRIPTION, FORMAT_VERSION
 from hairjax.data.skipped import SKIPPED
 from hairjax.data.tables import read_own_table
@@ -71,6 +72,8 @@ def prepare(
             if inputs:
                 _finish(inputs, out)
             _review(out, options)
+            if not (out / SIGNATURES).exists():
+                keep_signatures(open_dataset(out))
         except OSError as error:
             raise HairjaxError(
                 f"cannot write to {out} ({error.strerror or error}): mend that, and run the "

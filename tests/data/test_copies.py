@@ -1,11 +1,20 @@
 import io
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from hairjax.data import open_dataset
-from hairjax.data.copies import crop_signatures, find_copies, match_signatures, signatures
+from hairjax.data.copies import (
+    SIGNATURES,
+    crop_signatures,
+    find_copies,
+    keep_signatures,
+    match_signatures,
+    signatures,
+)
+from hairjax.data.decoding import decode_grey
 from tests.data.helpers import png, put
 
 RELEASED = "tests/released/0.1.0/faces"
@@ -75,3 +84,20 @@ def test_lfws_known_errors_are_found_and_little_else(shared):
     disputed = set(dataset.manifest["subject"][copies.is_disputed])
     assert {"Carlos_Beltran", "Raul_Ibanez"} <= disputed
     assert (copies.is_repeat | copies.is_disputed).sum() < 15
+
+
+def test_kept_signatures_spare_decoding_and_follow_a_replaced_file(faces, tmp_path, monkeypatch):
+    files = [None, *(saved(face, "PNG") for face in faces[:5])]
+    expected = signatures(dataset_of(tmp_path, files))
+    keep_signatures(open_dataset(tmp_path))
+    decode = Mock(wraps=decode_grey)
+    monkeypatch.setattr("hairjax.data.copies.decode_grey", decode)
+    assert np.array_equal(signatures(open_dataset(tmp_path).select([4, 0, 2])), expected[[4, 0, 2]])
+    assert not decode.called
+
+    put(tmp_path / "5.jpg", saved(faces[0], "BMP"))
+    assert np.array_equal(signatures(open_dataset(tmp_path)), expected[[0, 1, 2, 3, 4, 1]])
+    assert decode.call_count == 1
+    for damaged in ((tmp_path / SIGNATURES).read_bytes()[:-9], b"", b"junk"):
+        put(tmp_path / SIGNATURES, damaged)
+        assert find_copies(open_dataset(tmp_path)).original.tolist() == [0, 1, 2, 3, 4, 1]

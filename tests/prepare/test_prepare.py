@@ -16,7 +16,7 @@ from PIL import Image
 
 from hairjax import cli
 from hairjax.annotate import parts
-from hairjax.data import open_dataset
+from hairjax.data import copies, open_dataset
 from hairjax.errors import HairjaxError
 from hairjax.files import exclusive
 from hairjax.workflows.prepare import Options, prepare
@@ -236,3 +236,12 @@ def test_a_stopped_run_resumes_where_it_saved(source, out, model, number, left):
     assert model.seen == left
     prepare(source, out.with_name("whole"))
     assert contents(out) == contents(out.with_name("whole"))
+
+
+def test_an_audit_of_a_prepared_folder_decodes_nothing_to_find_copies(source, out, monkeypatch):
+    prepare(source, out, ALIGNED)
+    (out / copies.SIGNATURES).unlink()
+    expected = copies.signatures(open_dataset(out))
+    dataset = prepare(source, out, ALIGNED).dataset
+    monkeypatch.delattr(copies, "decode_grey")
+    assert np.array_equal(copies.signatures(dataset), expected)

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import hashlib
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from hairjax.cpus import cores
 from hairjax.crops import CROP, Crops, map_batches
 from hairjax.errors import HairjaxError
 from hairjax.inference.published import onnx_graph
@@ -162,10 +162,9 @@ def _start(path: Path, fixed_batch: int | None) -> tuple[Any, int, int]:
     has_gpu = len(onnx_graph.providers()) > 1
     batch_size = fixed_batch or (_GPU_BATCH if has_gpu else _CPU_BATCH)
     # A batch for each core is quicker than all cores on one batch, since no core waits for another.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    lanes = min(cores or 1, max(1, _MOST_AT_ONCE // batch_size))
+    lanes = min(cores(), max(1, _MOST_AT_ONCE // batch_size))
     try:
-        return onnx_graph.start_session(path, (cores or 1) - lanes + 1), batch_size, lanes
+        return onnx_graph.start_session(path, cores() - lanes + 1), batch_size, lanes
     except Exception as error:
         raise _damaged(error) from error
 
