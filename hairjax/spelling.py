@@ -75,10 +75,12 @@ def tidy_labels(
     people = table["subject"]
     if (is_nameless := people.says("")).any():
         raise HairjaxError(f"row {is_nameless.argmax()} has no subject: give every image one")
-    _refuse_case_twins(people.labels, "subjects", source)
+    refuse_case_twins(people.labels, "subjects", source)
     table["category"] = tidy(attribute, category)
     for name in ("group", "sex", *["category"] * (attribute in ("sex", "group"))):
-        table[name], _ = _spread(people, name, table[name], source)
+        table[name], is_torn = _spread(people, name, table[name], source)
+        if is_torn.any():  # Only sex can disagree, and that subject's is then unknown.
+            table[name] = _coded(table[name].text().mask(is_torn, ""))
     return table
 
 
@@ -100,7 +102,7 @@ def _tidied(name: str, values: Any, source: str) -> Coded:
     if name in _SPELLINGS:
         labels = _mapped(labels, lambda label: _spelt(name, label, source))
     elif name != "subject":
-        _refuse_case_twins(labels, "groups" if name == "group" else f"{name} labels", source)
+        refuse_case_twins(labels, "groups" if name == "group" else f"{name} labels", source)
     return _renamed(written, _whole_numbers_joined(labels))
 
 
@@ -121,19 +123,34 @@ def same_label(cells: Any, label: str) -> Bool[np.ndarray, " rows"]:
     return np.asarray(pc.is_in(labels, labels[-2:]))[codes]
 
 
-def reconcile_subjects(table: pd.DataFrame, source: str) -> pd.Series:
-    """Fill in `group` and `sex`, which a sheet's merged cells state on one row of a person only.
-
-    Returns the subjects who are M in some rows and F in others. Those rows stay as they are.
-    """
-    people, is_torn = _coded(table["subject"]), np.zeros(len(table), bool)
+def reconcile_subjects(table: pd.DataFrame, source: str) -> None:
+    """Fill in `group` and `sex`, which a sheet's merged cells state on one row of a person only."""
+    people = _coded(table["subject"])
     for name in table.columns.intersection(["group", "sex"]):
         stated = _coded(table[name])
-        filled, disagrees = _spread(people, name, stated, source)
-        is_torn |= disagrees
-        if filled is not stated:
+        if (filled := _spread(people, name, stated, source)[0]) is not stated:
             table[name] = filled.text()
-    return table["subject"][is_torn].drop_duplicates()
+
+
+def of_both_sexes(table: pd.DataFrame) -> tuple[str, ...]:
+    """The subjects of a tidy table who are M in some rows and F in others."""
+    if "sex" not in table:
+        return ()
+    subject, sex = text_array(table["subject"]), text_array(table["sex"])
+    men, women = (subject.filter(pc.equal(sex, each)).unique() for each in "MF")
+    return tuple(men.filter(pc.is_in(men, women)).to_pylist())
+
+
+def refuse_case_twins(labels: Any, noun: str, source: str) -> None:
+    """`Yes` and `yes` would be counted apart."""
+    distinct = text_array(labels).unique()
+    codes, folded = factorized(pc.utf8_lower(distinct))
+    if len(folded) < len(distinct):
+        twins = distinct.filter(codes == np.bincount(codes).argmax())[:2]
+        raise HairjaxError(
+            f"{source}: the {noun} {' and '.join(map(brief, twins))} differ only in case: spell "
+            "them alike if they are the same, or tell them apart by more"
+        )
 
 
 def name_rows(is_named: Bool[np.ndarray, " rows"]) -> str:
@@ -227,16 +244,4 @@ def _refuse_lost_subjects(codes: np.ndarray, labels: pa.Array, source: str) -> N
         raise HairjaxError(
             f"{source}: a spreadsheet rounded the subject {brief(rounded[0])}, which may merge "
             "people: format that column as text, and fill it in again"
-        )
-
-
-def _refuse_case_twins(labels: pa.Array, noun: str, source: str) -> None:
-    """`Yes` and `yes` would be counted apart."""
-    distinct = labels.unique()
-    codes, folded = factorized(pc.utf8_lower(distinct))
-    if len(folded) < len(distinct):
-        twins = distinct.filter(codes == np.bincount(codes).argmax())[:2]
-        raise HairjaxError(
-            f"{source}: the {noun} {' and '.join(map(brief, twins))} differ only in case: spell "
-            "them alike if they are the same, or tell them apart by more"
         )

@@ -28,7 +28,7 @@ from hairjax.data.side_files import KINDS, SideFile, mask_area, unpack_masks
 from hairjax.data.skipped import read_skipped
 from hairjax.data.tables import write_table
 from hairjax.errors import HairjaxError
-from hairjax.spelling import tidy_column
+from hairjax.spelling import of_both_sexes, tidy_column
 
 # Columns by which a saved subset finds its images and side files. They never reach `manifest`.
 FOLDER_COLUMN = "hairjax_folder"
@@ -51,6 +51,8 @@ class Dataset:
         notes: what a report on this data must say.
         left_out: files of a folder that are no one's image, relative to `root`.
         conditions: for each call of `where` that led here, its conditions.
+        unsure_sex: subjects who are M in some rows and F in others, of the table as it was
+            opened. A selection may have kept only the rows of one kind.
     """
 
     manifest: pd.DataFrame
@@ -64,6 +66,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     conditions: tuple[tuple[str, ...], ...] = ()
+    unsure_sex: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.manifest)
@@ -164,7 +167,9 @@ class Dataset:
         if wrong := [name for name, new in columns.items() if np.shape(new) != (len(self),)]:
             raise HairjaxError(f"the column {wrong[0]!r} needs one value for each image")
         tidy = {name: tidy_column(name, new, self.source) for name, new in columns.items()}
-        return dataclasses.replace(self, manifest=self.manifest.assign(**tidy))
+        manifest = self.manifest.assign(**tidy)
+        unsure = of_both_sexes(manifest) if {"sex", "subject"} & {*tidy} else self.unsure_sex
+        return dataclasses.replace(self, manifest=manifest, unsure_sex=unsure)
 
     def save_manifest(self, path: Path | str) -> None:
         """Write the table with columns that find its images and side files from anywhere."""

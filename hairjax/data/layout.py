@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hairjax.columns import brief
 from hairjax.data.dataset import FOLDER_COLUMN, SIDE_COLUMNS, Dataset
 from hairjax.data.images import Container, ImageStore
 from hairjax.data.manifest import read_manifest, row_numbers
@@ -21,6 +22,7 @@ from hairjax.data.sources.containers import open_container
 from hairjax.data.tables import read_table, write_table
 from hairjax.errors import HairjaxError
 from hairjax.files import read_record, write_record
+from hairjax.spelling import of_both_sexes
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +54,12 @@ def assemble(
 ) -> Dataset:
     """A dataset from a tidy manifest whose paths start at `root`."""
     store = ImageStore(root.absolute(), open_container, opened, moved)
+    if unsure := of_both_sexes(manifest):
+        logger.warning(
+            f"{source}: {len(unsure):,} subject(s), such as {brief(unsure[0])}, are M in some "
+            "rows and F in others, so an audit takes their sex as unknown"
+        )
+    fields["unsure_sex"] = unsure
     return Dataset(manifest, str(source), store, np.arange(len(manifest)), len(manifest), **fields)
 
 

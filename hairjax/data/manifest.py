@@ -1,6 +1,5 @@
 """The manifest: one row per image. Its spelling is made uniform and its faults are refused."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,8 +13,6 @@ from hairjax.columns import brief, factorized, text_array, text_column
 from hairjax.data.tables import column_name, read_table
 from hairjax.errors import HairjaxError
 from hairjax.spelling import name_rows, reconcile_subjects, same_label, tidy_column
-
-logger = logging.getLogger(__name__)
 
 REQUIRED = ("path", "subject")
 ALIASES = {"gender": "sex"}
@@ -45,11 +42,7 @@ def tidy_manifest(frame: pd.DataFrame, source: str) -> pd.DataFrame:
         frame["row"] = row_numbers(frame["row"], source)
     _refuse_repeated_paths(text_array(frame["path"]), source)
     _refuse_na_for_no_name(frame, source)
-    if len(torn := reconcile_subjects(frame, source)):
-        logger.warning(
-            f"{source}: {len(torn):,} subject(s), such as {brief(torn.iat[0])}, are M in some "
-            "rows and F in others; each image is taken as its row says"
-        )
+    reconcile_subjects(frame, source)
     return frame
 
 

@@ -99,3 +99,13 @@ def test_python_reads_a_raw_table_as_the_command_does(tmp_path):
     assert results[0].set_index("pair").loc["CS-CS", "n_genuine"] == 30
     for result in results[1:]:
         pd.testing.assert_frame_equal(result, results[0])
+
+
+def test_a_subject_of_both_sexes_has_an_unknown_one(tmp_path):
+    subject, sex = [*"aaabbcc"], ["M", "F", "", "M", "", "F", "F"]
+    table = tidy_labels(subject, sex, sex=sex, attribute="sex")
+    for name in ("sex", "category"):
+        assert list(table[name].text()) == ["", "", "", "M", "M", "F", "F"]
+    dataset = manifest_of(tmp_path, subject=subject, sex=sex)
+    assert dataset.where("sex=M").unsure_sex == ("a",)
+    assert dataset.with_columns(sex=[*"FFFMMMF"]).unsure_sex == ("c",)
