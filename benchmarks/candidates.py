@@ -1,9 +1,10 @@
-"""GPU optimisations on trial. Each replaces one function, and ships once a card shows its gain."""
+"""GPU optimisations on trial. Each ships once a card shows its gain."""
 
 import math
-import pkgutil
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
 from typing import Any
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,21 @@ def halves_product(left: Any, right: Any) -> Array:
     (a, b, one), (c, d, other) = halves(left.offset), halves(right.offset)
     x, y = jnp.hstack([b, a, a]), jnp.hstack([c, d, c])
     return jnp.matmul(x, y.T, preferred_element_type=jnp.float32) / (one * other)
+
+
+def pack_by_runs(distances: Array, reach: Array, room: int) -> tuple[Array, Array, Array]:
+    """Most runs of 32 neighbours hold no close pair, and are dropped before anything is ranked."""
+
+    def first_true(mask: Array, room: int) -> tuple[Array, Array]:
+        ranks, places = jnp.cumsum(mask, dtype=jnp.int32), jnp.arange(len(mask), dtype=jnp.int32)
+        padding = jnp.full(room, len(mask), jnp.int32)
+        return padding.at[jnp.where(mask, ranks - 1, room)].set(places, mode="drop"), ranks[-1]
+
+    runs = distances.reshape(-1, 32)
+    chosen, run_count = first_true(runs.min(axis=1) < reach, min(room, len(runs)))
+    candidates = runs.at[chosen].get(mode="fill", fill_value=jnp.inf).ravel()
+    kept, count = first_true(candidates < reach, room)
+    return jnp.maximum(run_count, count), chosen[kept // 32] * 32 + kept % 32, candidates[kept]
 
 
 def split_convolution(x: Array, kernel: Array, stride: int = 1) -> Array:
@@ -46,14 +62,25 @@ def wide_mean(x: Array) -> Array:
     return rows.mean(0)
 
 
-CANDIDATES = {
-    "tensor-core scores": ("hairjax.scoring.scan", "pair_products", halves_product),
-    "tensor-core float32": ("hairjax.models.layers", "convolve", split_convolution),
-    "wide BatchNorm sums": ("hairjax.models.layers", "_channel_mean", wide_mean),
+def _replace(module: str, name: str, replacement: Callable) -> None:
+    mock.patch(f"hairjax.{module}.{name}", replacement).start()
+
+
+def _skip_autotuning() -> None:
+    flags = "--xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=0"
+    os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} {flags}"
+
+
+CANDIDATES: dict[str, Callable[[], None]] = {
+    "tensor-core scores": lambda: _replace("scoring.scan", "pair_products", halves_product),
+    "packing by runs": lambda: _replace("scoring.scan", "_pack", pack_by_runs),
+    "no autotuning": _skip_autotuning,
+    "tensor-core float32": lambda: _replace("models.layers", "convolve", split_convolution),
+    "wide BatchNorm sums": lambda: _replace("models.layers", "_channel_mean", wide_mean),
 }
 
 
 def switch_on(names: Iterable[str]) -> None:
-    for module, name, replacement in map(CANDIDATES.__getitem__, names):
-        vars(pkgutil.resolve_name(module))[name]  # A name that has gone must not pass unnoticed.
-        setattr(pkgutil.resolve_name(module), name, replacement)
+    """Call it before JAX is first used."""
+    for name in names:
+        CANDIDATES[name]()

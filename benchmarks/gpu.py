@@ -13,15 +13,18 @@ from benchmarks.harness import Case, Row, compare
 OURS, THEIRS = "benchmarks.hairjax_cases:", "benchmarks.torch_cases:"
 USUAL = ("parity", "audit", "step", "large-step", "command")
 PARTS = (*USUAL, "head")
+AUDIT_CANDIDATES = ("no autotuning", "packing by runs", "tensor-core scores")
 
 
-def with_candidate(ours: Case, candidate: str) -> dict[str, Case]:
-    return {"hairjax": ours, f"with {candidate}": ours._replace(candidate=candidate)}
+def with_candidates(ours: Case, *names: str) -> dict[str, Case]:
+    """Each is switched on in addition to those before it."""
+    trials = {f"  + {name}": names[:count] for count, name in enumerate(names, 1)}
+    return {"hairjax": ours} | {k: ours._replace(candidates=on) for k, on in trials.items()}
 
 
 def step_row(network: str, batch_size: int, steps: int, modes: tuple[str | None, ...]) -> Row:
     arguments = (network, batch_size, steps)
-    cases = with_candidate(Case(OURS + "training_step", arguments, True), "wide BatchNorm sums")
+    cases = with_candidates(Case(OURS + "training_step", arguments, True), "wide BatchNorm sums")
     for mode in modes:
         name = f"torch.compile, {mode}" if mode else "PyTorch, eager"
         cases[name] = Case(THEIRS + "training_step", (*arguments, mode))
@@ -29,7 +32,7 @@ def step_row(network: str, batch_size: int, steps: int, modes: tuple[str | None,
 
 
 def embedding_row(network: str, count: int) -> Row:
-    cases = with_candidate(Case(OURS + "embedding", (network, count)), "tensor-core float32")
+    cases = with_candidates(Case(OURS + "embedding", (network, count)), "tensor-core float32")
     cases["PyTorch in float32"] = Case(THEIRS + "embedding", (network, count))
     return Row(f"Embedding, {network}", cases, "images/s")
 
@@ -52,9 +55,9 @@ def command_rows(data: str, is_tiny: bool) -> list[Row]:
     return rows
 
 
-def audit_row(images: int, candidate: str | None = None) -> Row:
+def audit_row(images: int, *candidates: str) -> Row:
     ours = Case(OURS + "audit", (images, ("AAM", "CM"), None))
-    cases = with_candidate(ours, candidate) if candidate else {"hairjax": ours}
+    cases = with_candidates(ours, *candidates)
     cases["tiled PyTorch, no intervals"] = Case(THEIRS + "audit", (images, ("AAM", "CM")))
     return Row(f"Full audit, {images:,} × 512", cases)
 
@@ -85,9 +88,9 @@ def main() -> None:
     if "parity" in parts:
         check_parity(arguments.reference)
     if "audit" in parts:
-        compare(audit_row(800 if is_tiny else 51_166, "tensor-core scores"))
+        compare(audit_row(800 if is_tiny else 51_166, *AUDIT_CANDIDATES))
         if not is_tiny:
-            compare(audit_row(500_000, "tensor-core scores"), warm_up_together=True)
+            compare(audit_row(500_000, *AUDIT_CANDIDATES), warm_up_together=True)
     if "step" in parts:
         step = step_row("tiny", 8, 2, (None,)) if is_tiny else step_row("ir50", 128, 30, modes)
         embedding = embedding_row(*(("tiny", 8) if is_tiny else ("ir50", 2048)))

@@ -35,8 +35,8 @@ class Case(NamedTuple):
     arguments: tuple[Any, ...] = ()
     keeps_memory: bool = False
     """Whether to set malloc as `hairjax train` does, which must come before the imports."""
-    candidate: str | None = None
-    """The one of `benchmarks.candidates` to switch on."""
+    candidates: tuple[str, ...] = ()
+    """Those of `benchmarks.candidates` to switch on."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -114,8 +114,8 @@ def _received(pipe: Connection) -> Any:
 def _child(case: Case, pipe: Connection) -> None:
     if case.keeps_memory:
         pkgutil.resolve_name("hairjax.cli.memory:keep_freed_memory")()
-    if case.candidate:
-        pkgutil.resolve_name("benchmarks.candidates:switch_on")([case.candidate])
+    if case.candidates:
+        pkgutil.resolve_name("benchmarks.candidates:switch_on")(case.candidates)
     work: Work = pkgutil.resolve_name(case.function)(*case.arguments)
     warm_ups = [_time(work) for _ in range(work.warm_ups)]
     pipe.send("ready")

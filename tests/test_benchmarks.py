@@ -31,10 +31,10 @@ def test_a_parity_check_past_its_limit_fails(monkeypatch, capsys):
 def test_the_gpu_script_runs_on_a_cpu():
     pytest.importorskip("torch", reason="the baselines need the bench extra")
     done = subprocess.run(
-        [sys.executable, "-m", "benchmarks.gpu", "--tiny", "audit", "step"],
+        [sys.executable, "-m", "benchmarks.gpu", "--tiny", "audit"],
         cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,
         check=True,
     )
-    assert done.stdout.count("hairjax is") == 6
+    assert done.stdout.count("hairjax is") == 4

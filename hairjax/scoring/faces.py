@@ -23,8 +23,6 @@ from hairjax.scoring.labels import Labels
 MAX_WIDTH = 8192
 PADDING = -1
 
-QUICK_COMPILATION = {"xla_gpu_enable_triton_gemm": False, "xla_gpu_autotune_level": 0}
-"""Trying kernels for each product takes a GPU longer than the audit does."""
 _PAIRS_AT_ONCE = 1 << 16
 
 _Arguments = ParamSpec("_Arguments")
@@ -36,7 +34,7 @@ product = functools.partial(jnp.matmul, precision=jax.lax.Precision.HIGHEST)
 
 def jit64(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
     """`jax.jit` with 64-bit types, whatever the rest of the program uses."""
-    compiled = jax.jit(function, compiler_options=QUICK_COMPILATION)
+    compiled = jax.jit(function)
 
     @functools.wraps(function)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:

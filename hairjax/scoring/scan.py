@@ -11,18 +11,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int, Int32
+from jaxtyping import Array, Float, Int32
 from tqdm import tqdm
 
 from hairjax import devices
-from hairjax.scoring.faces import PADDING, QUICK_COMPILATION, Points, Tile, pair_products
+from hairjax.scoring.faces import PADDING, Points, Tile, pair_products
 from hairjax.scoring.genuine import ScoredPairs
 from hairjax.scoring.histogram import BINS, bin_of
 
 _LANES_PER_ACCELERATOR = 3  # So that one has work queued while the host reads what it has done.
 _HISTOGRAM_COPIES = 64  # A GPU's threads would otherwise queue for the few bins that are popular.
 _PACKINGS = (512, 16, 1)  # An accelerator sends back the first such fraction that has room.
-_RUN = 32  # Most runs of this many neighbours hold no close pair, and are dropped whole.
 
 
 class Job(NamedTuple):
@@ -106,22 +105,18 @@ def _count(
 _count_tile = jax.jit(_count)
 
 
-@functools.partial(jax.jit, static_argnums=4, compiler_options=QUICK_COMPILATION)
+@functools.partial(jax.jit, static_argnums=4)
 def _count_and_pack_tile(
     left: Points, right: Points, is_diagonal: Any, reach: Any, room: int
 ) -> tuple[Array, ...]:
-    """The histogram; then how many pairs are within reach, and the first `room` of them."""
     histogram, distances = _count(left, right, is_diagonal, _HISTOGRAM_COPIES)
-    runs = distances.reshape(-1, _RUN)
-    chosen, run_count = _first_true(runs.min(axis=1) < reach, min(room, len(runs)))
-    candidates = runs.at[chosen].get(mode="fill", fill_value=jnp.inf).ravel()
-    kept, count = _first_true(candidates < reach, room)
-    places = chosen[kept // _RUN] * _RUN + kept % _RUN
-    return histogram, jnp.maximum(run_count, count), places, candidates[kept]
+    return histogram, *_pack(distances.ravel(), reach, room)
 
 
-def _first_true(mask: Bool[Array, " n"], room: int) -> tuple[Int[Array, " room"], Int[Array, ""]]:
-    """Their places, padded with n, and their number. `jnp.nonzero` would add onto one address."""
-    ranks, places = jnp.cumsum(mask, dtype=jnp.int32), jnp.arange(len(mask), dtype=jnp.int32)
-    padding = jnp.full(room, len(mask), jnp.int32)
-    return padding.at[jnp.where(mask, ranks - 1, room)].set(places, mode="drop"), ranks[-1]
+def _pack(distances: Float[Array, " pairs"], reach: Any, room: int) -> tuple[Array, Array, Array]:
+    """How many are within reach, and the places and distances of the first `room` of them."""
+    # `jnp.nonzero` would scatter nearly every pair onto one address.
+    ranks = jnp.cumsum(distances < reach, dtype=jnp.int32)
+    slots = jnp.arange(1, room + 1, dtype=jnp.int32)
+    places = jnp.searchsorted(ranks, slots, method="scan_unrolled")
+    return ranks[-1], places, distances.at[places].get(mode="clip")

@@ -5,11 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 
+from benchmarks.candidates import pack_by_runs
 from hairjax import devices
-from hairjax.scoring import survey
+from hairjax.scoring import scan, survey
 from hairjax.scoring.faces import check_faces
 from hairjax.scoring.genuine import join
 from hairjax.scoring.histogram import BINS
@@ -47,9 +49,23 @@ def test_the_closest_pairs_are_found_whatever_was_wanted(monkeypatch, is_cpu, of
     assert 0.8 * of_all < listed < 3 * of_all + 200
 
 
+@pytest.mark.parametrize("room", [4, 64, 4096])
+def test_both_packings_give_the_close_pairs_or_ask_for_room(room):
+    distances = np.random.default_rng(0).random(4096, np.float32)
+    expected = np.flatnonzero(distances < 0.01)
+    for pack in (scan._pack, pack_by_runs):
+        count, places, values = jax.jit(pack, static_argnums=2)(distances, 0.01, room)
+        if room < len(expected):
+            assert count > room
+        else:
+            np.testing.assert_array_equal(places[:count], expected)
+            np.testing.assert_array_equal(values[:count], distances[expected])
+
+
 def test_several_accelerators_share_the_tiles():
     script = (
-        "from hairjax import devices; devices.is_cpu = lambda: False\n"
+        "from benchmarks.candidates import pack_by_runs
+from hairjax import devices; devices.is_cpu = lambda: False\n"
         "from tests.scoring.test_survey import assert_finds_the_closest as check; check(1000, 600)"
     )
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
