@@ -64,8 +64,7 @@ def test_both_packings_give_the_close_pairs_or_ask_for_room(room):
 
 def test_several_accelerators_share_the_tiles():
     script = (
-        "from benchmarks.candidates import pack_by_runs
-from hairjax import devices; devices.is_cpu = lambda: False\n"
+        "from hairjax import devices; devices.is_cpu = lambda: False\n"
         "from tests.scoring.test_survey import assert_finds_the_closest as check; check(1000, 600)"
     )
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2"}
