@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hairjax.scoring.all_pairs import AllPairs
 from hairjax.scoring.faces import EmbeddedFaces, check_faces
-from hairjax.scoring.labels import Column, encode_labels
+from hairjax.scoring.labels import Column, Labels, encode_labels
 from hairjax.scoring.results import Audit, audit_tallies, dprime_table
 from hairjax.scoring.scores import Scores
 from hairjax.scoring.tally import tally
 from hairjax.scoring.targets import OperatingPoint
+from hairjax.spelling import refuse_na_among_names
 
 
 def dprime(
@@ -41,7 +43,7 @@ def dprime(
     Returns:
         The table of `dprime.csv`.
     """
-    labels = encode_labels(subject, hair, group, sex, attribute)
+    labels = _labels(subject, hair, group, sex, attribute)
     scores = AllPairs(check_faces(embeddings, labels))
     return dprime_table({model: tally(scores, OperatingPoint(dprime_only=True))})
 
@@ -72,7 +74,7 @@ def audit(
         between_groups: score the pairs that join two groups too, for the table of that name.
     """
     point = OperatingPoint(fmr, threshold, dprime_only)
-    labels = encode_labels(subject, hair, group, sex, attribute)
+    labels = _labels(subject, hair, group, sex, attribute)
     named = embeddings if isinstance(embeddings, Mapping) else {"model": embeddings}
     faces = {name: check_faces(values, labels) for name, values in named.items()}
     return audit_faces(faces, point, between_groups)
@@ -90,3 +92,9 @@ def audit_scores(
 ) -> Audit:
     """The matchers must have the same labels."""
     return audit_tallies({n: tally(scores, point, between_groups) for n, scores in models.items()})
+
+
+def _labels(*columns: Any) -> Labels:
+    labels = encode_labels(*columns)
+    refuse_na_among_names(labels.subject_names, np.bincount(labels.subject))
+    return labels

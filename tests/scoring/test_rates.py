@@ -186,3 +186,9 @@ def test_a_cell_of_a_few_people_gives_no_figure(people):
     assert figures.iloc[[0, 3]].notna().all(axis=None)
     assert f"takes 6 subjects, and this has {people}" in result.rates["caveat"][2]
     assert "FH-FH" not in set(pd.concat([result.gaps, result.ratios])["other_pair"])
+
+
+def test_verification_of_a_list_with_its_genuine_pairs_first():
+    same = np.arange(1000) < 500
+    accuracy = scoring.verification_accuracy(np.random.default_rng(0).normal(0.7 * same), same)
+    assert accuracy.mean() == pytest.approx(0.637, abs=0.04)  # Φ(0.7 / 2)
