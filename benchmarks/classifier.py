@@ -27,7 +27,7 @@ def measure(rate: float) -> dict[str, float]:
 
     class Negligible(nn.Module):
         @nn.compact
-        def __call__(self, images, train):
+        def __call__(self, images: jax.Array, train: bool) -> jax.Array:
             return nn.Dense(WIDTH)(images[:, 0, :, 0] / 255)
 
     count = jax.device_count()

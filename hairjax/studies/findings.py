@@ -6,10 +6,10 @@ from pathlib import Path
 import pandas as pd
 
 from hairjax.errors import HairjaxError
-from hairjax.scoring.jackknife import FEWEST_SUBJECTS, FEWEST_WITH_GENUINE, Estimate
+from hairjax.scoring.jackknife import FEWEST_SUBJECTS, FEWEST_WITH_GENUINE
 from hairjax.studies.comparison import summarize, with_gaps
 from hairjax.studies.plan import Plan
-from hairjax.studies.store import TEST_SET, CellName, Outcome, Slot
+from hairjax.studies.store import TEST_SET, Outcome, Slot
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,8 +45,18 @@ def gather_findings(plan: Plan, workdir: Path) -> Findings:
         status=[slot.status for slot in slots.values()],
         failure=[slot.failure() for slot in slots.values()],
     )
+    stored = {name: slots[name].estimates(outcome) for name, outcome in outcomes.items()}
+    # An earlier release gave figures from cells that a new audit finds too thin to bear one.
+    thin = {
+        cell
+        for cells in stored.values()
+        for cell, each in cells.items()
+        if (len(each.shifts) < FEWEST_SUBJECTS or each.genuine_subjects < FEWEST_WITH_GENUINE)
+        and not all(cell in others for others in stored.values())
+    }
     estimates = {
-        name: with_gaps(_sound(slots[name].estimates(outcomes[name]))) for name in outcomes
+        name: with_gaps({cell: each for cell, each in cells.items() if cell not in thin})
+        for name, cells in stored.items()
     }
     tables = {
         table.name: summarize(table, plan, outcomes, estimates)
@@ -54,12 +64,3 @@ def gather_findings(plan: Plan, workdir: Path) -> Findings:
         if any(estimates.values())
     }
     return Findings(plan, runs, outcomes, tables)
-
-
-def _sound(cells: dict[CellName, Estimate]) -> dict[CellName, Estimate]:
-    """A stored result may have figures from cells too thin to bear one, as no new audit has."""
-    return {
-        name: cell
-        for name, cell in cells.items()
-        if len(cell.shifts) >= FEWEST_SUBJECTS and cell.genuine_subjects >= FEWEST_WITH_GENUINE
-    }

@@ -54,7 +54,7 @@ class _SharedData:
         self._donors = functools.cache(self._open_donors)
         self._start = functools.lru_cache(1)(inputs.open_start)
         self._check = functools.cache(find_eligible)
-        self._check_aligned = functools.cache(inputs.refuse_unaligned)
+        self._check_fit = functools.cache(inputs.refuse_unfit)
         self._check_validation = functools.cache(lambda sets: validation.open_sets(sets, Seen()))
 
     def locate(self, run: PlannedRun) -> tuple[PlannedRun, dict[str, str]]:
@@ -85,7 +85,7 @@ class _SharedData:
             donors, path = self._donors(data, dataclasses.replace(config.augment, **any_use))  # type: ignore[arg-type]
             config = config.override({"augment.donor_path": path})
         if not runs.is_run(Slot(self._workdir, run.name).folder) and not self._stored[run.name]:
-            self._check_aligned(Config(run=config.run), dataset, donors)
+            self._check_fit(Config(run=config.run), dataset, donors)
             self._check_validation(config.validation)
         config = config.override({"run.assume_aligned": True})  # It need not look again.
         start = self._start(Config(model=config.model, custom=config.custom))

@@ -13,6 +13,7 @@ from hairjax.data.designs import apply_design
 from hairjax.errors import HairjaxError
 from hairjax.inference.loading import fingerprint, load_weights
 from hairjax.inference.published.weights import Weights
+from hairjax.spelling import refuse_case_twins
 
 logger = logging.getLogger(__name__)
 
@@ -69,7 +70,9 @@ def open_source(config: Data) -> Dataset:
     return choose_rows(open_path("data.path", config.path), config).chosen
 
 
-def refuse_unaligned(config: Config, dataset: Dataset, donors: Dataset | None) -> None:
+def refuse_unfit(config: Config, dataset: Dataset, donors: Dataset | None) -> None:
+    """The checks of a new run. One that has begun must be able to resume."""
+    refuse_case_twins(dataset.manifest["subject"], "subjects", dataset.source)
     is_apart = donors is not None and donors.source != dataset.source
     for each in (dataset, donors)[: 1 + is_apart]:
         if each is not None and not config.run.assume_aligned:

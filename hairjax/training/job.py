@@ -133,7 +133,7 @@ def read_examples(job: Job) -> tuple[Examples, augment.Donors | None]:
         if job.test_set is not None:
             loader.check_images(job.test_set.chosen, np.arange(len(job.test_set.chosen)))
         loader.check_images(dataset, job.order.used_positions(job.steps))
-        inputs.refuse_unaligned(job.config, dataset, job.donors)
+        inputs.refuse_unfit(job.config, dataset, job.donors)
     if any(v.needs_landmarks for v in job.config.views) and "landmarks" not in dataset.side_files:
         try:
             dataset = ensure_landmarks(dataset)

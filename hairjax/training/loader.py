@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Generator, Iterable, Iterator
 
 import grain
@@ -15,12 +14,13 @@ from tqdm import tqdm
 
 from hairjax import augment, devices
 from hairjax.config import Config
+from hairjax.cpus import cores
 from hairjax.data import Dataset
 from hairjax.errors import HairjaxError
 from hairjax.training.examples import Examples, HostBatch
 from hairjax.training.step import Batch, View
 
-THREADS = min(4, os.cpu_count() or 1)
+THREADS = min(4, cores())
 """Decoding releases Python's lock, but the work around it does not, so more threads gain little."""
 
 

@@ -15,7 +15,7 @@ from hairjax.runs import folder as runs
 
 logger = logging.getLogger(__name__)
 
-POINTS = 100
+POINTS = 40
 """A curve of every step is averaged down to so many points."""
 
 _MARK = '<p class="kicker">hairjax training run</p>'

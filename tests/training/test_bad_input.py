@@ -104,3 +104,12 @@ def test_shipped_configs_are_valid_and_found_by_name(name, capsys):
         main(["train", "--config", name, "--help"])
     assert stop.value.code == 0
     assert "--augment.probability" in capsys.readouterr().out
+
+
+def test_subjects_that_differ_only_in_case_are_refused(refusal, copy, tmp_path):
+    table = pd.read_csv(copy / "manifest.csv")
+    first = table["split"].eq("train").idxmax()
+    table.loc[first, "subject"] = table.loc[first, "subject"].upper()
+    table.to_csv(copy / "manifest.csv", index=False)
+    assert "differ only in case" in refusal(tmp_path / "run", "--data.path", copy)
+    assert not (tmp_path / "run").exists()
