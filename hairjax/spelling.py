@@ -8,7 +8,7 @@ import logging
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Bool, Int
 
-from hairjax.columns import brief, factorized, text_array, text_column
+from hairjax.columns import Coded, brief, coded, factorized, text_array
 from hairjax.errors import HairjaxError
 
 logger = logging.getLogger(__name__)
@@ -28,7 +28,8 @@ _NO_VALUE = (
 )
 NO_LABEL = rf"(?i)^({_NO_VALUE}|na|nan|null)$"
 # Na, Nan and Null are names. `NA` may be initials, which only a manifest's paths can tell.
-_NO_SUBJECT = rf"^((?i:{_NO_VALUE})|nan|NaN|null|NULL|None|-1(\.0+)?)$"
+_NO_NAME = r"none|undefined|unidentified|unlabell?ed|unknown[ _]?(person|subject|id)"
+_NO_SUBJECT = rf"^((?i:{_NO_VALUE}|{_NO_NAME})|nan|NaN|null|NULL|-1(\.0+)?)$"
 _DECIMAL = r"^(-?\d+)(?:[.,]0{1,2}|\.0+)$"
 _SPELLINGS = {
     "sex": dict.fromkeys(["m", "male", "man"], "M")
@@ -38,19 +39,6 @@ _SPELLINGS = {
     | dict.fromkeys(["fh", "facialhair"], "FH")
     | dict.fromkeys(["", "neither"], ""),
 }
-
-
-class Coded(NamedTuple):
-    """A column of text, as each row's place among its distinct labels."""
-
-    codes: Int[np.ndarray, " rows"]
-    labels: pa.Array
-
-    def says(self, label: str) -> Bool[np.ndarray, " rows"]:
-        return np.asarray(pc.equal(self.labels, label))[self.codes]
-
-    def text(self) -> pd.Series:
-        return text_column(self.labels.take(self.codes))
 
 
 def tidy_labels(
@@ -80,7 +68,7 @@ def tidy_labels(
     for name in ("group", "sex", *["category"] * (attribute in ("sex", "group"))):
         table[name], is_torn = _spread(people, name, table[name], source)
         if is_torn.any():  # Only sex can disagree, and that subject's is then unknown.
-            table[name] = _coded(table[name].text().mask(is_torn, ""))
+            table[name] = coded(table[name].text().mask(is_torn, ""))
     return table
 
 
@@ -90,7 +78,7 @@ def tidy_column(name: str, values: Any, source: str) -> pd.Series:
 
 
 def _tidied(name: str, values: Any, source: str) -> Coded:
-    codes, labels = written = _coded(values)
+    codes, labels = written = coded(values)
     if pc.any(pc.match_substring_regex(labels, "[^ -~]|^ | $|  ")).as_py():
         labels = _mapped(labels, _as_it_looks)
     if name == "split":
@@ -125,9 +113,9 @@ def same_label(cells: Any, label: str) -> Bool[np.ndarray, " rows"]:
 
 def reconcile_subjects(table: pd.DataFrame, source: str) -> None:
     """Fill in `group` and `sex`, which a sheet's merged cells state on one row of a person only."""
-    people = _coded(table["subject"])
+    people = coded(table["subject"])
     for name in table.columns.intersection(["group", "sex"]):
-        stated = _coded(table[name])
+        stated = coded(table[name])
         if (filled := _spread(people, name, stated, source)[0]) is not stated:
             table[name] = filled.text()
 
@@ -142,14 +130,26 @@ def of_both_sexes(table: pd.DataFrame) -> tuple[str, ...]:
 
 
 def refuse_case_twins(labels: Any, noun: str, source: str) -> None:
-    """`Yes` and `yes` would be counted apart."""
+    """`Yes` and `yes` would be counted apart, and so would `Ann Lee` and her folder `Ann_Lee`."""
     distinct = text_array(labels).unique()
-    codes, folded = factorized(pc.utf8_lower(distinct))
+    plain = pc.replace_substring(distinct, " ", "_") if noun == "subjects" else distinct
+    codes, folded = factorized(pc.utf8_lower(plain))
     if len(folded) < len(distinct):
         twins = distinct.filter(codes == np.bincount(codes).argmax())[:2]
         raise HairjaxError(
-            f"{source}: the {noun} {' and '.join(map(brief, twins))} differ only in case: spell "
-            "them alike if they are the same, or tell them apart by more"
+            f"{source}: the {noun} {' and '.join(map(brief, twins))} differ only in case or "
+            "spacing: spell them alike if they are the same, or tell them apart by more"
+        )
+
+
+def refuse_na_among_names(names: pd.Index, images: Int[np.ndarray, " names"] | None = None) -> None:
+    """With no paths to go by, `NA` is a person among other initials, or with few images."""
+    if "NA" not in names or (images is not None and images[names == "NA"] <= np.median(images)):
+        return
+    if names.drop("NA").str.fullmatch(r"[A-Z]{2,3}").mean() < 0.5:
+        raise HairjaxError(
+            "a subject is 'NA', which names no one: fill in who they are or remove them, and spell "
+            "the initials NA otherwise"
         )
 
 
@@ -181,27 +181,6 @@ def _spread(
         column = Coded(np.where(is_filled, one_code[person], codes), labels)
         logger.info(f"{source}: {is_filled.sum():,} row(s) take their subject's {name}")
     return column, is_torn[person]
-
-
-def _coded(values: Any) -> Coded:
-    """A program's column may mix numbers, text, None and NaN, which Arrow does not take."""
-    if isinstance(values, pa.Array | pa.ChunkedArray):
-        return Coded(*factorized(values))
-    if isinstance(values, np.ndarray) and values.dtype.kind == "U" and values.ndim == 1:
-        # To compare the bytes is several times quicker than to make text of every row.
-        buffers = [None, pa.py_buffer(np.ascontiguousarray(values))]
-        rows = pa.Array.from_buffers(pa.binary(values.itemsize), len(values), buffers)
-        found = rows.dictionary_encode()
-        labels = np.frombuffer(found.dictionary.buffers()[1], values.dtype, len(found.dictionary))
-        return Coded(found.indices.to_numpy(), text_array(labels))
-    column = pd.Series(values if isinstance(values, list | pd.Series) else np.asarray(values))
-    if isinstance(column.dtype, pd.StringDtype):
-        return Coded(*factorized(column))
-    codes, distinct = pd.factorize(column)
-    if column.dtype.kind in "iu" and codes.min(initial=0) == 0:
-        return Coded(codes, text_array(distinct))
-    texts = [re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in pd.Index(distinct).astype(str)]
-    return Coded(*factorized(text_array([*texts, ""]).take(codes % (len(texts) + 1))))
 
 
 def _mapped(labels: pa.Array, function: Callable[[str], str]) -> pa.Array:

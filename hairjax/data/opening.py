@@ -1,6 +1,7 @@
 """Telling what kind of source a path is, and opening it."""
 
 import logging
+import os
 from pathlib import Path
 
 from hairjax.columns import brief
@@ -33,7 +34,12 @@ def open_dataset(source: str | Path | Dataset) -> Dataset:
     """
     if isinstance(source, Dataset):
         return source
-    path, rule = _resolve(str(source))
+    if not isinstance(source, str | os.PathLike):
+        raise HairjaxError(
+            f"a {type(source).__name__} is no dataset: give the path of a folder or a manifest, "
+            "which to_csv writes from a table with the columns path and subject"
+        )
+    path, rule = _resolve(os.fspath(source))
     try:
         found = _read_folder(path, rule) if path.is_dir() else _read_file(path, rule)
     except OSError as error:

@@ -18,7 +18,22 @@ def manifest_of(tmp_path, **columns):
 
 @pytest.mark.parametrize(
     "word",
-    ["#N/A", "#REF!", "#NV", "#¡VALOR!", "#DIV/0!", "N/A", "nan", "NULL", "Unknown", "?", "-1"],
+    [
+        *(
+            "#N/A",
+            "#REF!",
+            "#NV",
+            "#¡VALOR!",
+            "#DIV/0!",
+            "N/A",
+            "nan",
+            "NULL",
+            "Unknown",
+            "?",
+            "-1",
+        ),
+        *("none", "undefined", "Unlabeled", "unknown_person"),
+    ],
 )
 def test_a_word_for_no_value_is_no_subject(tmp_path, word):
     subjects = ["al", word, "bo", word]
@@ -65,6 +80,9 @@ def test_a_whole_number_is_one_label_however_it_is_written(tmp_path):
     ("columns", "message"),
     [
         ({"subject": ["Al", "al"]}, "'Al' and 'al' differ only in case"),
+        ({"subject": ["Al Bo", "Al_Bo"]}, "'Al Bo' and 'Al_Bo' differ only in case or spacing"),
+        ({"subject": np.float32([2**24, 2**24 + 1])}, "16777216 is stored as float32"),
+        ({"subject": np.eye(2)}, r"the shape \(2, 2\)"),
         ({"category": ["Yes", "yes"], "attribute": "glasses"}, "'Yes' and 'yes'"),
         ({"subject": ["al", "al"], "group": ["A", "B"]}, "in the groups 'A' and 'B'"),
         ({"subject": ["al", None]}, "row 1 has no subject"),
@@ -109,3 +127,26 @@ def test_a_subject_of_both_sexes_has_an_unknown_one(tmp_path):
     dataset = manifest_of(tmp_path, subject=subject, sex=sex)
     assert dataset.where("sex=M").unsure_sex == ("a",)
     assert dataset.with_columns(sex=[*"FFFMMMF"]).unsure_sex == ("c",)
+
+
+def test_a_table_of_one_column_is_a_column():
+    table = tidy_labels(pd.DataFrame({"who": ["al", "bo"]}), np.array([["FH"], ["CS"]]))
+    assert [*table["subject"].text(), *table["category"].text()] == ["al", "bo", "FH", "CS"]
+
+
+def test_a_table_in_memory_is_told_how_to_become_a_dataset():
+    with refused("a DataFrame is no dataset.*to_csv"):
+        open_dataset(pd.DataFrame({"path": ["a.jpg"] * 99, "subject": "al"}))
+
+
+def test_na_is_no_name_in_a_programs_columns_either():
+    embeddings = np.random.default_rng(0).normal(size=(160, 8))
+    person = np.repeat(np.arange(40), 4)
+    with refused("a subject is 'NA'"):
+        dprime(embeddings, np.where(person < 3, "NA", person.astype(str)), None)
+    initials = np.array([a + b for a in "KLMNO" for b in "ABCDEFGH"])[person]
+    for subject in (
+        np.where(person == 0, "NA", person.astype(str)),
+        np.where(person < 3, "NA", initials),
+    ):
+        assert dprime(embeddings, subject, None)["n_subjects"].max() == len(set(subject))

@@ -19,7 +19,7 @@ from hairjax.data.scores.rows import ScoreRows
 from hairjax.data.tables import column_name
 from hairjax.data.user_labels import match_names
 from hairjax.errors import HairjaxError
-from hairjax.spelling import tidy_column
+from hairjax.spelling import refuse_na_among_names, tidy_column
 
 logger = logging.getLogger(__name__)
 
@@ -199,6 +199,7 @@ def _manifest(
 ) -> tuple[pd.DataFrame, np.ndarray]:
     """A group that is given for a pair makes someone in two groups two subjects, as in RFW."""
     if "path" not in entries:
+        refuse_na_among_names(pd.Index(entries["subject"].unique()))
         places = entries.groupby(list(entries), sort=False).ngroup()
         entries = entries.assign(path=entries["subject"] + "#" + places.astype(str))
     if rows.layout.is_of_the_pair("group"):

@@ -20,6 +20,10 @@ _WORDS_FOR_NO_PERSON = re.compile(
     r"|beards?|bearded|mo?ustache|clean|shaven|cleanshaven|shaved|facial|hair|cs|fh|stubble"
     r"|with|without|no|not|mask|masked|unmasked|glasses|\d+(x\d+)?"
 )
+_NUMBERED_PARTS = re.compile(
+    r"(part|batch|session|day|fold|split|set|cam|camera|dis[ck]|chunk|shard)[\W_]?\d+"
+    r"|(age[\W_]?)?\d\d?(-\d?[049]|\+)|(19|20)\d\d[-_.]\d\d[-_.]\d\d"
+)
 _ADVICE = (
     "put each person's images in a folder named after them, or write a manifest.csv with the "
     "columns path and subject"
@@ -55,7 +59,9 @@ def _doubt(rows: pd.DataFrame, folders: list[str]) -> str:
 
 
 def _names_no_one(name: str) -> bool:
-    """`smiling_front` or `images_112`, but not `007` or `male_01`."""
+    """`smiling_front`, `images_112`, `part1` or `20-29`, but not `007` or `male_01`."""
+    if _NUMBERED_PARTS.fullmatch(name.lower()):
+        return True
     words = re.findall(r"[^\W_]+", name.lower())
     is_numbered = bool(re.search(r"\d", name)) and not re.search(r"112|128|224|256|\dx\d", name)
     has_word = bool(re.search(r"[^\W\d_]", name))
