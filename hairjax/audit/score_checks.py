@@ -13,6 +13,7 @@ from hairjax.notes import Note, note, warning
 from hairjax.scoring.scores import COSINE, Scale
 
 _ENDS = 20  # With fewer distinct scores than this, a wide step between two is no sign of anything.
+_ROUNDING = 1e-3  # Of the range. In float32, the root makes a distance of 0 up to about 5e-4.
 
 _SUBJECTS = {
     "folder": note("subjects_from_names", "The subject of each image was taken to be its folder."),
@@ -95,6 +96,13 @@ def checked_scale(
             f"{means[1]:.4g} for impostors: {', or '.join(remedies)}, or check the labels",
             "wrong_way",
         )
+    if "copies" not in options.insist and (perfect := _perfect(genuine, column, ends, sign)):
+        raise HairjaxError(
+            f"{about} gives {perfect:,} genuine pairs one score, better by far than any other, as "
+            "if an image was compared with itself or its copy: remove those rows, or add "
+            "--insist copies",
+            "perfect_scores",
+        )
     if options.distance:
         return Scale("distance", 0.0, 1)
     # Cosines are handled as 1 − score, which would round the smallest probabilities away.
@@ -106,6 +114,24 @@ def _ends(scores: np.ndarray) -> np.ndarray:
     values, counts = np.unique_counts(scores)
     is_end = np.abs(np.arange(len(values)) - (len(values) - 1) / 2) >= len(values) / 2 - _ENDS
     return np.repeat(values[is_end], counts[is_end].clip(max=2))
+
+
+def _perfect(genuine: Spool, column: int, ends: np.ndarray, sign: int) -> int:
+    """How many genuine pairs share the best score, if they are many and stand apart.
+
+    A matcher that clips its scores also has many at the top, but the next ones come close.
+    """
+    distances = sign * ends
+    limit = distances.min() + _ROUNDING * np.ptp(distances)
+    perfect, last, following = 0, -np.inf, np.empty(0)
+    for records in genuine:
+        distances = sign * records["scores"][:, column]
+        best = distances[distances <= limit]
+        perfect, last = perfect + len(best), best.max(initial=last)
+        following = np.union1d(following, distances[distances > limit])[:_ENDS]
+    if len(following) < _ENDS or perfect < max(5, len(genuine) / 200):
+        return 0
+    return perfect * bool(following[0] - last > 8 * np.diff(following).mean())
 
 
 def _code_for_failure(ends: np.ndarray, sign: int) -> float | None:

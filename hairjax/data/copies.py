@@ -1,4 +1,4 @@
-"""Pictures that are held more than once, be it in another format or saved again at a loss.
+"""Pictures that are held more than once, be it mirrored, in another format or saved at a loss.
 
 A picture's signature is the 6×6 lowest frequencies of its 14×14 grey thumbnail. Saving it again
 barely moves that, so a tree finds the few close pairs among millions.
@@ -71,9 +71,11 @@ def first_showings(dataset: Dataset) -> tuple[Int[np.ndarray, " N"], Bool[np.nda
 
     signed = signatures(dataset)
     readable = np.flatnonzero(signed[:, 0] >= 0)
+    points = signed[readable]
+    points[:, 1::2] = np.abs(points[:, 1::2])  # A mirror image has the other sign there.
     # Equal signatures go into the tree once, since it is slow on a heap of equal points.
-    point_of, _ = pd.factorize(_as_keys(signed[readable]))
-    points = signed[readable[np.unique(point_of, return_index=True)[1]]]
+    point_of, _ = pd.factorize(_as_keys(points))
+    points = points[np.unique(point_of, return_index=True)[1]]
     tree, radii = KDTree(points), _radii(points)
     gaps = tree.query(points, [2], distance_upper_bound=_RADIUS + 1)[0][:, 0]
     is_suspect = ((gaps <= radii) | (np.bincount(point_of) > 1))[point_of]
@@ -196,6 +198,12 @@ def _are_alike(dataset: Dataset, first: int, second: int) -> bool:
         one, other = (decode_grey(data, "", CROP).astype(np.float32) for data in files)
     except HairjaxError:
         return False
+    return _differ_by_noise(one, other) or _differ_by_noise(one, other[:, ::-1])
+
+
+def _differ_by_noise(
+    one: Float[np.ndarray, "112 112"], other: Float[np.ndarray, "112 112"]
+) -> bool:
     blocks = (one - other).reshape(CROP // 4, 4, CROP // 4, 4).mean(axis=(1, 3))
     return bool(
         np.median(np.abs(one - other)) <= _NOISE

@@ -56,6 +56,11 @@ def test_a_picture_saved_again_is_a_copy(faces, tmp_path):
     assert not copies.is_disputed.any()
 
 
+def test_a_mirror_image_is_a_copy(faces, tmp_path):
+    files = [saved(face, quality=80) for face in (*faces[:6], *faces[:6, :, ::-1])]
+    assert find_copies(dataset_of(tmp_path, files)).original.tolist() == [*range(6)] * 2
+
+
 def test_different_pictures_are_no_copies(faces, tmp_path):
     painted, shifted = faces[0].copy(), np.roll(faces[0], 1, axis=1)
     painted[82:85, 50:62] = 0

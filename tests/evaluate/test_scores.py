@@ -330,3 +330,33 @@ def test_search_without_roles_ignores_the_order_of_rows(manifest, tmp_path):
     backwards = hairjax.evaluate(tmp_path / "faces.csv", embeddings=FACES.embeddings[::-1], **flags)
     assert len(forwards.search) == 14
     pd.testing.assert_frame_equal(forwards.search, backwards.search)
+
+
+@pytest.mark.parametrize("distance", [False, True])
+def test_a_diagonal_that_no_names_give_away_is_refused(distance):
+    table = PAIRS[["subject1", "subject2", "score"]]
+    noise = np.random.default_rng(0).normal(0, 1e-7, len(IMAGES))
+    diagonal = pd.DataFrame(
+        {"subject1": FACES.subject, "subject2": FACES.subject, "score": 1 + noise}
+    )
+    whole = pd.concat([table, diagonal])
+    if distance:
+        whole["score"] = np.sqrt(np.abs(2 - 2 * whole["score"]))
+    with pytest.raises(HairjaxError, match=f"{len(IMAGES)} genuine pairs.*itself.*--insist copies"):
+        audit(whole, distance=distance)
+    kept = audit(whole, distance=distance, insist="copies", dprime_only=True, fmr=None)
+    assert kept.dprime["n_genuine"].max() == PAIRS["label"].sum() + len(IMAGES)
+
+
+def test_scores_that_are_clipped_are_no_diagonal():
+    table, genuine = PAIRS[["label", "score"]], PAIRS["score"][PAIRS["label"] == 1]
+    for top in genuine.quantile([0.2, 0.5, 0.9]):
+        clipped = table.assign(score=table["score"].clip(upper=top))
+        result = audit(clipped, dprime_only=True, fmr=None)
+        assert result.dprime["n_genuine"].max() == len(genuine)
+
+
+def test_subjects_that_r_lost_are_not_one_person():
+    lost = dict.fromkeys(FACES.subject[:30], "NA")
+    with pytest.raises(HairjaxError, match="'NA', which names no one"):
+        audit(PAIRS[["subject1", "subject2", "score"]].replace(lost))
