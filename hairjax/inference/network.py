@@ -2,7 +2,6 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,6 +11,7 @@ import jax
 from jaxtyping import Array
 
 from hairjax import devices
+from hairjax.cpus import cores
 from hairjax.crops import Crops, map_batches
 from hairjax.inference.matcher import Forward
 from hairjax.models import convolution
@@ -19,7 +19,7 @@ from hairjax.models.layers import Conv
 
 CPU_BATCH = 8
 """Few enough images that a layer's activations stay in the processor's cache."""
-CPU_LANES = min(8, os.cpu_count() or 1)
+CPU_LANES = min(8, cores())
 """Batches worked on at once. One alone leaves cores idle, as most of its operations are small."""
 ACCELERATOR_BATCH = 128
 

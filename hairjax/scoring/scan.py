@@ -3,7 +3,6 @@
 import collections
 import functools
 import itertools
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from jaxtyping import Array, Float, Int32
 from tqdm import tqdm
 
 from hairjax import devices
+from hairjax.cpus import cores
 from hairjax.scoring.faces import PADDING, Points, Tile, pair_products
 from hairjax.scoring.genuine import ScoredPairs
 from hairjax.scoring.histogram import BINS, bin_of
@@ -48,7 +48,7 @@ def scan(jobs: Sequence[Job]) -> Iterator[Scanned]:
     """In order. On a CPU each core takes a job, since XLA counts a histogram on one alone."""
     is_cpu = devices.is_cpu()
     targets = jax.local_devices()[: 1 if is_cpu else None]
-    lanes = (os.cpu_count() or 1) if is_cpu else _LANES_PER_ACCELERATOR * len(targets)
+    lanes = cores() if is_cpu else _LANES_PER_ACCELERATOR * len(targets)
     copies: dict[tuple[int, Any], Points] = {}
 
     def on(device: Any, tile: Tile) -> Points:
