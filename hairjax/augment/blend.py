@@ -30,7 +30,7 @@ _GREY_GAIN = 1.3
 """Hair keeps some of the light's colour, so a loss of colour understates its opacity."""
 _COLOURLESS = 0.003
 """Skin with less squared colour than this, as in a monochrome photo, cannot reveal grey hair."""
-_THICKENING = 1.3
+_THICKENING = 1.2
 """Makes up for the thin hair that is lost with the shading."""
 _TINT = 0.4
 """How much of the recipient's colour cast the sheen takes."""
@@ -55,9 +55,9 @@ def hair_layer(
     kept, whole = ((x * skin_colour).sum(axis=-1) + _COLOURLESS for x in (colour, skin_colour))
     showing = jnp.minimum(brightness * jnp.clip(1 - _GREY_GAIN * (1 - kept / whole), 0, 1), 1)
 
-    weight = _ramp(_blur(1 - showing, 1.5), _SKIN_SHADE, _HAIR_SHADE) * _ramp(outline, 0.05, 0.75)
+    weight = _ramp(_blur(1 - showing, 1.5), _SKIN_SHADE, _HAIR_SHADE) * _ramp(outline, 0.05, 0.9)
     # Far beyond the jaw, a collar would pass for hair.
-    weight *= _ramp(_blur(lips, 0.8), 0.8, 0.3) * _ramp(_blur(face, 4), 0.1, 0.45)
+    weight *= _ramp(_blur(lips, 0.8), 0.8, 0.3) * _ramp(_blur(face, 4), 0.15, 0.5)
     opacity = 1 - showing**_THICKENING
     sheen = (brightness - showing) * _luma(skin) / _exposure(_luma(skin))
     sheen *= (opacity + 0.05) / (1.05 - showing)

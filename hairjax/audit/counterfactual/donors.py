@@ -27,7 +27,7 @@ FARTHEST_POSE = 7.0
 PREPARE = "`hairjax prepare SOURCE --aligned` adds landmarks and hair labels"
 
 _MOST_EXAMINED = 600
-_CANDIDATES_PER_DONOR = 3
+_CANDIDATES_PER_DONOR = 4
 _SPARED = 1 / 6  # The share of the test set's clean-shaven men who may be taken as donors.
 _NEAREST = 4
 _BLOCK = 128
