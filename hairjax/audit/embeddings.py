@@ -10,9 +10,9 @@ import pandas as pd
 from jaxtyping import Float, Int
 
 from hairjax.audit.order import refuse_wrong_order
+from hairjax.columns import brief
 from hairjax.data import Dataset
 from hairjax.data.tables import read_own_table
-from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 from hairjax.inference import cache
 from hairjax.inference.loading import file_sha256
@@ -98,13 +98,21 @@ def refuse_other_array(values: np.ndarray, origin: str) -> None:
                 "embeddings, or list the pairs in a table for --scores",
                 "score_matrix",
             )
-    for column in (0, -1)[: values.shape[1]]:
-        steps = np.diff(values[:, column].astype(np.float64))
-        if len(steps) > 8 and steps.any() and np.isin(steps, (0, 1)).all() and steps.sum() > 3:
+    for column in (0, -1) if len(values) > 9 and values.shape[1] else ():
+        if _is_no_feature(values, column):
             raise HairjaxError(
-                f"the {'last' if column else 'first'} column of {origin} counts upwards, as an "
-                "index or a label does: remove it"
+                f"the {'last' if column else 'first'} column of {origin} is unlike the others, as "
+                "an index, a label or a norm would be: remove it"
             )
+
+
+def _is_no_feature(values: np.ndarray, column: int) -> bool:
+    edge = values[:, column].astype(np.float64)
+    rest = np.delete(values[:128], column, axis=1).astype(np.float64)
+    counts_up = np.isin(np.diff(edge), (0, 1)).all() and edge[-1] > edge[0] + 3
+    is_label = (edge == edge.round()).all() and rest.size and (rest != rest.round()).mean() > 0.9
+    is_norm = np.allclose(np.vecdot(rest, rest), 1, atol=2e-3) and (edge > 0.1).all()
+    return bool(counts_up or (np.ptp(edge) > 0 and rest.shape[1] > 8 and (is_label or is_norm)))
 
 
 def _take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:

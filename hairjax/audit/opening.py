@@ -88,7 +88,9 @@ def _with_faces(whole: Dataset, options: AuditOptions) -> AuditInputs:
         notes=(*_notes(dataset, options), *chosen.notes, *notes),
         correction=correction,
     )
-    inputs.faces(given)
+    inputs.faces(given)  # Refuses those that have no cosine.
+    for each in given.values() if "copies" not in options.insist else ():
+        selection.refuse_stand_ins(dataset, copies, each.values, each.origin)
     return inputs
 
 

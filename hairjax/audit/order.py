@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 from scipy.special import ndtri
 
 from hairjax.audit.sorting import better_sort
-from hairjax.data.text import brief
+from hairjax.columns import brief
 from hairjax.errors import HairjaxError
 
 _WEAK_DPRIME = 0.7

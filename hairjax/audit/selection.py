@@ -10,9 +10,9 @@ import pandas as pd
 from jaxtyping import Bool, Int, Shaped
 
 from hairjax.audit.options import AuditOptions
+from hairjax.columns import brief
 from hairjax.data import Dataset
 from hairjax.data.copies import Copies, find_copies, group_copies
-from hairjax.data.text import brief
 from hairjax.errors import HairjaxError
 from hairjax.notes import Note, note, warning
 from hairjax.runs.seen import Seen
@@ -144,6 +144,22 @@ def copies_in(dataset: Dataset, embeddings: Sequence[np.ndarray]) -> Copies:
     twin = _first_identical(telling)[by_pixels.original]
     same = group_copies(twin, subjects)
     return same._replace(is_disputed=same.is_disputed | by_pixels.is_disputed, unreadable=missing)
+
+
+def refuse_stand_ins(dataset: Dataset, copies: Copies, values: np.ndarray, origin: str) -> None:
+    """One vector for several people's different pictures is what a pipeline writes on failing."""
+    if dataset.pairs is not None or copies.unreadable.all() or not _tells_images_apart(values):
+        return
+    twin, subject = _first_identical([values]), pd.factorize(dataset.manifest["subject"])[0]
+    is_other = (subject[twin] != subject) & ~copies.is_disputed & ~copies.unreadable
+    if is_other.sum() > 1:
+        raise HairjaxError(
+            f"{origin} gives {is_other.sum():,} different pictures, such as "
+            f"{brief(dataset.manifest['path'][is_other].iloc[0])}, the very embedding of another "
+            "person's, which probably stands for a failure: embed them again, leave them out, or "
+            "add --insist copies",
+            "stand_in",
+        )
 
 
 def _has_any_image(dataset: Dataset) -> bool:

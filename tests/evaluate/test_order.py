@@ -100,8 +100,11 @@ def test_scores_and_an_index_are_not_embeddings():
     for scores in (values @ values.T, np.linalg.norm(values[:, None] - values, axis=2)):
         with pytest.raises(HairjaxError, match="holds scores of pairs"):
             refuse_other_array(scores, "E")
-    with pytest.raises(HairjaxError, match="first column of E counts upwards"):
-        refuse_other_array(np.column_stack([np.arange(64), values]), "E")
+    norms = np.linalg.norm(values, axis=1, keepdims=True)
+    assert refuse_other_array(values / norms, "E") is None
+    for extra in (np.arange(64), np.arange(64) * 37 % 11, norms):
+        with pytest.raises(HairjaxError, match="first column of E is unlike the others"):
+            refuse_other_array(np.column_stack([extra, values / norms]), "E")
 
 
 def test_the_user_may_insist_and_the_report_says_so(drawn):

@@ -62,6 +62,14 @@ def test_without_images_identical_embeddings_are_copies(editable):
     assert evaluate(editable, embeddings=codes, dprime_only=True).left_out.empty
 
 
+def test_one_vector_for_several_peoples_pictures_is_refused(drawn):
+    values = np.load(drawn / "E.npy")
+    values[[5, 40, 90]] = -1
+    with pytest.raises(HairjaxError, match=r"2 different pictures.*stands for a failure"):
+        evaluate(drawn, embeddings=values)
+    assert evaluate(drawn, embeddings=values, insist="copies", dprime_only=True).left_out.empty
+
+
 def test_people_seen_in_training_are_left_out_for_every_matcher(drawn, pixels, tmp_path):
     seen = seen_in(open_dataset(drawn).select([0, 13]))
     model = pixels(trained_on=seen, notes=(warning("test", "{model}: Unfinished."),)).model
