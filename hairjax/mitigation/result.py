@@ -131,7 +131,7 @@ def held(out: Path) -> contextlib.AbstractContextManager[None]:
     return exclusive(out)
 
 
-def _formatter(form: Callable[[float], str]) -> Callable[[float, int], str]:
+def _formatter(form: Callable[[float], str]) -> Callable[[float, float], str]:
     return lambda value, _: form(value)
 
 
