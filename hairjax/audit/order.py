@@ -57,7 +57,7 @@ def refuse_wrong_order(values: np.ndarray, manifest: pd.DataFrame, origin: str) 
         raise HairjaxError(
             f"{origin} parts from the manifest's order in about rows {listed}"
             f"{' and more' * (len(spans) > 4)}, from {path} on, as if one of them was sorted "
-            f"since: {advice}",
+            f"since, or many subjects there are wrong: {advice}",
             "wrong_order",
             rows=spans,
         )
@@ -132,7 +132,10 @@ def _shifted(faces: _Faces) -> list[tuple[int, int]]:
     blocks = [_neighbour_ranks(faces, start) for start in starts]
     row, rank, rivals = map(np.concatenate, zip(*blocks, strict=True))
     is_border = faces.subject[row] != faces.subject[row + 1]
-    borders, top = np.flatnonzero(is_border), np.maximum(1, rivals // 50)
+    # One wrong name amid a person's rows makes two borders, and is no shift.
+    is_amid = np.roll(faces.subject, 1) == np.roll(faces.subject, -1)
+    borders = np.flatnonzero(is_border & ~is_amid[row] & ~is_amid[row + 1])
+    top = np.maximum(1, rivals // 50)
     runs_on, breaks_off = is_border & (rank < top), ~is_border & (rank > rivals / 5)
     by_chance = np.clip(2 * top / (rivals + 1), 0.04, 0.3)[borders]
     stretches = [borders[[a, b]] for a, b in _excess(runs_on[borders], by_chance, 0.3)]
@@ -163,14 +166,16 @@ def _strayed(faces: _Faces) -> list[tuple[int, int]]:
     is_sure, is_broken = rank > 0.99, rank < 0.8
     if is_sure.sum() < 10 + 2 * ((rank > 0.95) & ~is_sure).sum():
         return []
+    # Sets from the web have a few per cent of wrong names throughout. suspects.csv is for those.
+    is_throughout = is_broken.mean() > 0.1 + 1.2 / np.sqrt(len(rank))
     found = []
-    for a, b in _excess(is_broken, 0.05, 0.4)[:16]:
+    for a, b in [(0, len(rank) - 1)] * int(is_throughout) + _excess(is_broken, 0.25, 0.75)[:16]:
         broken = a + np.flatnonzero(is_broken[a : b + 1])
         broken = broken[:: len(broken) // _PROBES + 1]
         best = np.maximum(*(_best_stranger(faces, side[broken]) for side in (first, second)))
         if np.mean(best > np.quantile(score[is_sure], 0.75)) > 0.2:
             found.append((second[a], second[b]))
-    return found
+    return found[:1] if is_throughout else found
 
 
 def _best_stranger(faces: _Faces, images: np.ndarray) -> Float[np.ndarray, " images"]:

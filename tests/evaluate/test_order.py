@@ -45,6 +45,11 @@ def test_a_matcher_in_order_passes_however_weak(noise):
         assert refuse_wrong_order(values[mixed], manifest.iloc[mixed], "E") is None
 
 
+def test_a_few_wrong_names_throughout_pass():
+    values, manifest = people(subjects=1000)
+    assert refuse_wrong_order(shuffled(values, slice(None, None, 20)), manifest, "E") is None
+
+
 def test_twins_side_by_side_pass():
     values, manifest = people()
     twins = manifest["subject"] + np.where(manifest.groupby("subject").cumcount() < 3, "a", "b")
