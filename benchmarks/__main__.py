@@ -1,16 +1,22 @@
 """Time hairjax beside its baselines on this machine's CPU.
 
-python -m benchmarks [--data DATASET] [--lfw FOLDER] [--size small|large] [PART ...]
+python -m benchmarks [--data DATASET] [--lfw FOLDER] [--model FILE] [--size small|large] [PART ...]
 """
 
 import argparse
 import os
 from collections.abc import Iterator
 
+from benchmarks import onnx_matchers
 from benchmarks.gpu import OURS, THEIRS, audit_row
 from benchmarks.harness import Case, Row, compare
 
-PARTS = ("dprime", "counts", "audit", "loader", "ir50", "lfw_small", "embedding", "commands")
+FEATURES = ("onnx", "search", "scores", "counterfactual", "mitigate")
+PARTS = (
+    *("dprime", "counts", "audit", "loader", "ir50", "lfw_small", "embedding", "commands"),
+    *FEATURES,
+)
+_TABLES = "benchmarks.search_and_scores:"
 
 
 def rows(part: str, is_large: bool, data: str, lfw: str | None) -> Iterator[Row]:
@@ -43,7 +49,7 @@ def rows(part: str, is_large: bool, data: str, lfw: str | None) -> Iterator[Row]
         cases["ONNX Runtime"] = Case(THEIRS + "onnx_embedding", arguments)
         yield Row(f"IR-50 embedding, {arguments[1]} images", cases, "images/s")
     elif not is_large:
-        for name in ("train", "evaluate", "prepare", "study"):
+        for name in ("train", "evaluate", "prepare", "study", "mitigate", "export"):
             yield Row(
                 f"hairjax {name} --help", {"hairjax": Case(OURS + "command", (name, "--help"))}
             )
@@ -53,6 +59,29 @@ def rows(part: str, is_large: bool, data: str, lfw: str | None) -> Iterator[Row]
         yield Row("hairjax evaluate, LFW's embeddings", {"hairjax": Case(OURS + "command", words)})
         run = Case(OURS + "train_command", (lfw, "lfw_small", 4_038, 24, ()))
         yield Row("hairjax train --config lfw_small", {"hairjax": run}, "images/s")
+
+
+def feature_rows(part: str, is_large: bool, data: str, model: str | None) -> Iterator[Row]:
+    """A command's first run is cold. Its later ones reuse what that compiled."""
+    if part == "search":
+        size = 50_000 if is_large else 8_000
+        cases = {"hairjax": "searching", "the bare product in JAX": "bare_product"}
+        pair = {name: Case(_TABLES + function, (size,)) for name, function in cases.items()}
+        yield Row(f"1:N search, {size:,} × {size:,} × 512", pair)
+    elif part == "scores":
+        size = 10**8 if is_large else 10**6
+        yield Row(
+            f"A table of {size:,} scores", {"hairjax": Case(_TABLES + "score_table", (size,))}
+        )
+    elif part == "onnx" and is_large:
+        yield from onnx_matchers.rows([model] if model else [])
+    elif part != "onnx" and model:
+        command = ["evaluate", "--counterfactual"] if part == "counterfactual" else ["mitigate"]
+        words = [*command, "--data", data, "--model", model, "--color", "rgb", "--pixels", "signed"]
+        words += ["--per-subject", "6" if is_large else "2", "--out", "{scratch}/out"]
+        yield Row(
+            f"hairjax {' '.join(words[:-2])}", {"hairjax": Case(OURS + "command", tuple(words))}
+        )
 
 
 def _pair(function: str, arguments: tuple, baseline: str) -> dict[str, Case]:
@@ -69,6 +98,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"some of {', '.join(PARTS)}")
     parser.add_argument("--data", default="synthetic", help="a dataset with landmarks and masks")
     parser.add_argument("--lfw", help="aligned LFW with dlib_embeddings.npy, for the commands")
+    parser.add_argument("--model", help="an ONNX matcher, for the rows that need one")
     parser.add_argument("--size", choices=("small", "large"), help="the default is both")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
@@ -76,7 +106,10 @@ def main() -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
     for part in arguments.parts or PARTS:
         for size in [arguments.size] if arguments.size else ("small", "large"):
-            for row in rows(part, size == "large", arguments.data, arguments.lfw):
+            make, extra = (
+                (feature_rows, arguments.model) if part in FEATURES else (rows, arguments.lfw)
+            )
+            for row in make(part, size == "large", arguments.data, extra):
                 compare(row)
 
 

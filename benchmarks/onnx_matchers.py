@@ -4,7 +4,6 @@ python -m benchmarks.onnx_matchers [MATCHER.onnx ...]
 """
 
 import os
-import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from benchmarks.harness import Case, Row, Work, compare
+from benchmarks.harness import Case, Row, Work
 from benchmarks.inputs import NETWORKS, random_batch
 
 _HERE = "benchmarks.onnx_matchers:"
@@ -79,8 +78,3 @@ def rows(paths: Sequence[str]) -> Iterator[Row]:
                 ),
             }
             yield Row(f"Embedding with {Path(path).name}, {count} images", cases, "images/s")
-
-
-if __name__ == "__main__":
-    for row in rows(sys.argv[1:]):
-        compare(row)
