@@ -47,9 +47,9 @@ config = Config(
 
 
 @pytest.fixture(scope="module")
-def own(faces, tmp_path_factory):
+def own(ungrouped, tmp_path_factory):
     path = tmp_path_factory.mktemp("own") / "mine.py"
-    path.write_text(OWN.format(faces=str(faces)))
+    path.write_text(OWN.format(faces=str(ungrouped)))
     return path, hairjax.train(path, path.with_name("run"))
 
 

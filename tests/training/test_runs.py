@@ -18,7 +18,6 @@ from tensorboardX.proto.event_pb2 import Event
 import hairjax
 from hairjax import files
 from hairjax.config import Config
-from hairjax.inference import load_weights
 from hairjax.runs.checkpoints import Checkpoints
 from hairjax.runs.folder import read_record
 from hairjax.runs.identity import recipe
@@ -36,6 +35,10 @@ def metrics(run):
 def assert_identical(run, other):
     assert (run / "model.safetensors").read_bytes() == (other / "model.safetensors").read_bytes()
     pd.testing.assert_frame_equal(metrics(run), metrics(other), check_exact=True)
+
+
+def assert_close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
 def contents(folder):
@@ -108,11 +111,13 @@ def test_four_devices_equal_one_and_their_checkpoint_restores_on_one(
     process = launch(four, "--run.stop_after", 4, JAX_NUM_CPU_DEVICES="4")
     assert "4 × cpu" in process.communicate(timeout=300)[1]
     assert process.returncode == 0
-    found, expected = (load_weights(run).variables for run in (four, one))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), found, expected)
+    # Later, one unit that rounding puts on the other side of its PReLU parts any two runs.
+    for stop in (4, 5):
+        runs = (train(run, "--run.stop_after", stop) for run in (four, one))
+        found, expected = (Checkpoints(run, read_only=True).restore() for run in runs)
+        for name in ("params", "batch_stats", "norm_stats"):
+            jax.tree.map(assert_close, found[name], expected[name])
     np.testing.assert_allclose(metrics(train(four)), metrics(unbroken), rtol=1e-4)
-    found, expected = (load_weights(run).variables for run in (four, unbroken))
-    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-4, 1e-5), found, expected)
 
 
 def test_sigterm_saves_and_a_kill_loses_only_unsaved_steps(launch, train, tmp_path):
