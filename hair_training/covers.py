@@ -38,7 +38,11 @@ def _direction(angle: float) -> Float[np.ndarray, " 2"]:
 
 def _paint(random: Generator) -> Float[np.ndarray, " 3"]:
     """Black, white or any colour, in equal shares."""
-    choices = [random.uniform(8, 50), random.uniform(170, 245), random.uniform(20, 235, 3)]
+    choices: list[float | np.ndarray] = [
+        random.uniform(8, 50),
+        random.uniform(170, 245),
+        random.uniform(20, 235, 3),
+    ]
     return choices[random.integers(3)] + random.uniform(-8, 8, 3)
 
 
@@ -81,7 +85,9 @@ def _cloth_mask(random: Generator, points: Landmarks) -> Layer:
 
 
 def _oval(pixels: Image, place: np.ndarray, axes: np.ndarray, angle: float) -> Layer:
-    shape = cv2.ellipse(np.zeros((CROP, CROP), np.float32), (place, axes, angle), (1,), -1)
+    shape = cv2.ellipse(
+        np.zeros((CROP, CROP), np.float32), (tuple(place), tuple(axes), angle), (1,), -1
+    )
     return np.dstack([pixels * shape[..., None], shape])
 
 

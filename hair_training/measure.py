@@ -85,7 +85,7 @@ def measure_masks(model: HairModel, dataset: Dataset) -> str:
     rows = np.flatnonzero(dataset.hair_area > 0)
     # Exact masks follow single strands, which the model does not try to.
     closed = [
-        cv2.morphologyEx(np.uint8(mask), cv2.MORPH_CLOSE, np.ones((3, 3)))
+        cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_CLOSE, np.ones((3, 3)))
         for mask in dataset.masks(rows)
     ]
     truth = np.reshape(closed, (-1, CROP, CROP)) > 0

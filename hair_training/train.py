@@ -14,7 +14,9 @@ from hair_training.pastes import make_pastes
 from hairjax.annotate.hair.model import save_hair_model
 from hairjax.files import exclusive
 
-_LOGIT_SHIFTS = np.array([0, 0, 0, 0, 0], np.float32)
+# Training draws facial hair more often than it occurs, and the rule reads doubt about everything
+# as FH. These additions to the logits were chosen on the validation faces.
+_LOGIT_SHIFTS = np.array([1.5, 1.2, 0, -0.5, 0.8], np.float32)
 
 
 def train(
