@@ -1,7 +1,4 @@
-"""Time hairjax's embedding with an ONNX matcher beside plain ONNX Runtime loops.
-
-python -m benchmarks.onnx_matchers [MATCHER.onnx ...]
-"""
+"""hairjax's embedding with an ONNX matcher, beside plain ONNX Runtime loops."""
 
 import os
 import tempfile
