@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,7 +12,7 @@ import pytest
 import hairjax
 from hairjax.data import write_synthetic
 from hairjax.runs.folder import read_record
-from hairjax.runs.seen import read_seen, seen_in
+from hairjax.runs.seen import Seen, read_seen, seen_in
 
 
 @pytest.fixture(scope="module")
@@ -155,3 +156,11 @@ def test_crops_that_are_not_aligned_are_refused(train, refusal, faces, tmp_path)
         )
     assert not (tmp_path / "run").exists()
     train(tmp_path / "run", flag, moved, "--run.assume_aligned", True, "--run.stop_after", 1)
+
+
+def test_a_stored_run_still_knows_its_people_by_name_and_by_picture():
+    tests = Path(__file__).parents[1]
+    seen, faces = read_seen(tests / "training/stored/format-3"), tests / "released/0.1.0/faces"
+    by_name = Seen(seen.names).subjects_in(dataset := hairjax.open_dataset(faces))
+    assert set(by_name) == set(dataset.where("split=train").manifest["subject"])
+    assert len(seen.subjects_in(renamed(faces, "someone {}".format))) == len(by_name)
