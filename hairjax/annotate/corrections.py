@@ -110,7 +110,7 @@ def _as_labelled(manifest: pd.DataFrame) -> pd.Series:
 
     def misfit(threshold: float) -> int:
         edits = np.count_nonzero(labels.by_rule(scores, threshold) != stated)
-        return edits + _OTHER_THRESHOLD_EXPLAINS * (threshold != 0.7)
+        return int(edits + _OTHER_THRESHOLD_EXPLAINS * (threshold != 0.7))
 
     threshold = min([0.7, *(percent / 100 for percent in range(1, 100))], key=misfit)
     prepared = hair.copy()

@@ -92,14 +92,15 @@ def _estimate_reach(
         counts[a, b] += np.outer([1, weight], scanned.histogram)
     running = {pair_type: each.cumsum(axis=1) for pair_type, each in counts.items()}
 
-    def edge(sampled: np.ndarray, expected: np.ndarray, number: int) -> float:
+    def edge(running: np.ndarray, number: int) -> float:
+        sampled, expected = running
         last = max(expected.searchsorted(_MARGIN * number), sampled.searchsorted(_FEWEST_SAMPLED))
         return float(EDGES[min(last + 1, BINS)]) if number else 0.0
 
-    least = max(wanted.distance, edge(*np.sum(list(running.values()), axis=0), wanted.of_all))
+    least = max(wanted.distance, edge(np.sum(list(running.values()), axis=0), wanted.of_all))
     reaches = {}
-    for pair_type, (sampled, expected) in running.items():
-        reach = max(least, edge(sampled, expected, wanted.of_type[pair_type])) + 4 * faces.slack
-        is_too_many = expected[min(EDGES.searchsorted(reach), BINS) - 1] > most_listed(faces)
+    for pair_type, own in running.items():
+        reach = max(least, edge(own, wanted.of_type[pair_type])) + 4 * faces.slack
+        is_too_many = own[1, min(int(EDGES.searchsorted(reach)), BINS) - 1] > most_listed(faces)
         reaches[pair_type] = -np.inf if is_too_many else float(np.float32(reach))
     return reaches
