@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+from jax.flatten_util import ravel_pytree
 from tensorboardX.proto.event_pb2 import Event
 
 import hairjax
@@ -118,6 +119,9 @@ def test_four_devices_equal_one_and_their_checkpoint_restores_on_one(
         for name in ("params", "batch_stats", "norm_stats"):
             jax.tree.map(assert_close, found[name], expected[name])
     np.testing.assert_allclose(metrics(train(four)), metrics(unbroken), rtol=1e-4)
+    final = [hairjax.inference.load_weights(run).variables["params"] for run in (four, unbroken)]
+    ours, theirs, midway = (ravel_pytree(x)[0] for x in (*final, expected["params"]["backbone"]))
+    assert np.linalg.norm(ours - theirs) < 0.01 * np.linalg.norm(theirs - midway)
 
 
 def test_sigterm_saves_and_a_kill_loses_only_unsaved_steps(launch, train, tmp_path):
