@@ -33,7 +33,7 @@ SHRINKING_FLAGS = {
     "study": "--dry-run",
 }
 # These need a network, a cluster or a second host. Their own tests stand in for those.
-NOT_RUN = ("minchul/", "--run.hosts", "--slurm", "r50.onnx", "mobilefacenet.onnx")
+NOT_RUN = ("minchul/", "--run.hosts", "--slurm", "r50.onnx", "mobilefacenet.onnx", " a.onnx")
 
 
 def blocks(language):

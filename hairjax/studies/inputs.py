@@ -6,7 +6,8 @@ import hashlib
 import logging
 from pathlib import Path
 
-from hairjax.audit import check_test_set, selection
+from hairjax.audit import selection
+from hairjax.audit.opening import check_test_set
 from hairjax.config import Augment, Config, Data, Design, Eval
 from hairjax.data import Dataset
 from hairjax.data.designs import design_pool

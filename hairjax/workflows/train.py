@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hairjax import devices, files, hosts
-from hairjax.audit import Evaluation, check_test_set
+from hairjax.audit import Evaluation
+from hairjax.audit.opening import check_test_set
 from hairjax.config import Config, Eval, check
 from hairjax.config_files import read_config
 from hairjax.inference import load_model

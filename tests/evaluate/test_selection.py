@@ -99,7 +99,7 @@ def test_a_number_is_a_trained_person_only_if_a_picture_shows_it(editable, pixel
 def test_a_test_set_that_was_all_trained_on_is_refused_before_training(drawn):
     dataset = open_dataset(drawn)
     with pytest.raises(HairjaxError, match=r"32 subject.* seen in training.*--insist trained"):
-        audit.check_test_set(dataset, audit.AuditOptions(also_seen=seen_in(dataset)))
+        audit.opening.check_test_set(dataset, audit.AuditOptions(also_seen=seen_in(dataset)))
 
 
 def test_crops_off_the_template_are_refused_for_a_model_alone(editable, pixels):
