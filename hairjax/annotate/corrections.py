@@ -11,6 +11,7 @@ from hairjax.annotate import labels
 from hairjax.annotate.hair import HairModel
 from hairjax.columns import brief, text_column
 from hairjax.data import Dataset
+from hairjax.data.hair_rule import PAPER_THRESHOLD
 from hairjax.data.reviews import PREPARED, REVIEWED, is_reviewed, spelt_out
 from hairjax.data.side_files import pack_masks
 from hairjax.data.tables import numbers, read_table, write_table
@@ -110,9 +111,9 @@ def _as_labelled(manifest: pd.DataFrame) -> pd.Series:
 
     def misfit(threshold: float) -> int:
         edits = np.count_nonzero(labels.by_rule(scores, threshold) != stated)
-        return int(edits + _OTHER_THRESHOLD_EXPLAINS * (threshold != 0.7))
+        return int(edits + _OTHER_THRESHOLD_EXPLAINS * (threshold != PAPER_THRESHOLD))
 
-    threshold = min([0.7, *(percent / 100 for percent in range(1, 100))], key=misfit)
+    threshold = min([PAPER_THRESHOLD, *(percent / 100 for percent in range(1, 100))], key=misfit)
     prepared = hair.copy()
     prepared[~is_passed_over] = labels.by_rule(scores, threshold)
     return prepared

@@ -69,8 +69,7 @@ def ratios(audit: Audit) -> Figure:
 
 def thresholds(audit: Audit, cells: pd.DataFrame) -> Figure:
     """Each cell's held-out rates, at the shared threshold and at its own."""
-    keys = ["model", "group", "pair", "a", "b"]
-    shown = audit.thresholds.merge(cells[[*keys, "color"]])
+    shown = audit.thresholds.merge(cells[[*CELL, "color"]])
     before, after = (shown[shown["scheme"] == s][:MOST_ROWS] for s in (SHARED, PER_PAIR_TYPE))
     figure, axes = panels(2, height=1.2 + 0.3 * len(before), sharey=True)
     colors, y = before["color"].tolist(), np.arange(len(before))

@@ -84,7 +84,7 @@ def draw(result: "Evaluation") -> dict[str, Figure]:
         drawn["ratios"] = interval_plots.ratios(result)
     if len(result.thresholds) and (cells["pair"] != "all").any():
         drawn["thresholds"] = interval_plots.thresholds(result, cells)
-    dataset = inputs.dataset.select(inputs.keep)
+    dataset = inputs.scored
     drawn["hair_area"] = pictures.hair_area(dataset, inputs.labels)
     try:
         if inputs.has_images:

@@ -4,14 +4,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Int
 
-from hairjax.columns import text_array, text_column
+from hairjax.columns import factorized, text_array, text_column
 
 
 def majority(person: Int[np.ndarray, " rows"], values: object) -> pd.Series:
     """For each person, numbered from 0, their most stated value; "" on a tie or if none is."""
-    encoded = text_array(values).dictionary_encode()
-    labels = encoded.dictionary.to_pylist()
-    codes, people = encoded.indices.to_numpy(), person.max(initial=-1) + 1
+    codes, distinct = factorized(values)
+    labels, people = distinct.to_pylist(), person.max(initial=-1) + 1
     votes = np.zeros((len(labels) + 1, people), int)
     for code, label in enumerate(labels):
         votes[code] = np.bincount(person[codes == code], minlength=people) if label else 0

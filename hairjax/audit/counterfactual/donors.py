@@ -48,7 +48,7 @@ class Donors:
         return len(self.people)
 
     def take(self, which: np.ndarray | slice) -> "Donors":
-        return Donors(*(column[which] for column in dataclasses.astuple(self)))
+        return Donors(*(getattr(self, field.name)[which] for field in dataclasses.fields(self)))
 
     @functools.cached_property
     def triangles(self) -> Int[np.ndarray, "triangles 3"]:
